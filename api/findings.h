@@ -1,0 +1,25 @@
+// What validation found. Checks add to it and go on, so that a user sees every fault at once.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace muster::api {
+
+struct Finding {
+  std::string path;     // Such as spec.inputs[0].name.
+  std::string message;  // The value found, and what would do.
+
+  std::string text() const { return path.empty() ? message : path + ": " + message; }
+};
+
+struct Findings {
+  std::vector<Finding> faults;
+  std::vector<Finding> warnings;
+
+  void fault(std::string path, std::string message) { faults.push_back({std::move(path), std::move(message)}); }
+  void warn(std::string path, std::string message) { warnings.push_back({std::move(path), std::move(message)}); }
+  bool ok() const { return faults.empty(); }
+};
+
+}  // namespace muster::api

@@ -1,0 +1,4 @@
+muster_library(muster_common
+  SOURCES files.cpp json.cpp text.cpp
+  LINK nlohmann_json::nlohmann_json spdlog::spdlog)
+target_compile_definitions(muster_common PUBLIC MUSTER_VERSION="${PROJECT_VERSION}")

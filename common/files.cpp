@@ -1,0 +1,53 @@
+#include "common/files.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+#include <random>
+#include <system_error>
+
+namespace muster {
+
+FileDescriptor::~FileDescriptor() {
+  if (descriptor_ >= 0) ::close(descriptor_);
+}
+
+void throwErrno(const std::string& action) { throw std::system_error(errno, std::generic_category(), action); }
+
+std::string readFile(const std::filesystem::path& path, size_t limit) {
+  const FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (file.get() < 0) throwErrno("cannot read " + path.string());
+  std::string content;
+  std::array<char, 65536> buffer;
+  while (true) {
+    const ssize_t count = TEMP_FAILURE_RETRY(::read(file.get(), buffer.data(), buffer.size()));
+    if (count < 0) throwErrno("cannot read " + path.string());
+    if (count == 0) return content;
+    content.append(buffer.data(), count);
+    if (content.size() > limit) {
+      throw std::system_error(std::make_error_code(std::errc::file_too_large),
+                              path.string() + " is over the limit of " + std::to_string(limit) + " bytes");
+    }
+  }
+}
+
+void writeFileAtomically(const std::filesystem::path& path, std::string_view content) {
+  // Random, because writers in different containers may share a volume and a process id.
+  const std::string draft = path.string() + "." + std::to_string(std::random_device()()) + ".tmp";
+  const FileDescriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  bool written = file.get() >= 0;
+  while (written && !content.empty()) {
+    const ssize_t count = TEMP_FAILURE_RETRY(::write(file.get(), content.data(), content.size()));
+    written = count >= 0;
+    if (written) content.remove_prefix(count);
+  }
+  if (written && ::fsync(file.get()) == 0 && ::rename(draft.c_str(), path.c_str()) == 0) return;
+  const int cause = errno;
+  ::unlink(draft.c_str());
+  throw std::system_error(cause, std::generic_category(), "cannot write " + path.string());
+}
+
+std::filesystem::path programDirectory() { return std::filesystem::read_symlink("/proc/self/exe").parent_path(); }
+
+}  // namespace muster

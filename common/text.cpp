@@ -1,0 +1,96 @@
+#include "common/text.h"
+
+#include <algorithm>
+#include <cctype>
+#include <cstdlib>
+#include <numeric>
+
+namespace muster {
+namespace {
+
+// No name is this long, and it bounds the cost of comparing a very long mistake.
+constexpr size_t kLongestComparedWord = 80;
+
+// Insertions, deletions, replacements and swaps of neighbours.
+size_t editDistance(std::string_view first, std::string_view second) {
+  const std::string a = lowercase(first.substr(0, kLongestComparedWord));
+  const std::string b = lowercase(second);
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  std::vector<size_t> above = row;
+  std::vector<size_t> twoAbove = row;
+  for (size_t i = 1; i <= a.size(); ++i) {
+    twoAbove.swap(above);
+    above.swap(row);
+    row[0] = i;
+    for (size_t j = 1; j <= b.size(); ++j) {
+      row[j] = std::min({above[j] + 1, row[j - 1] + 1, above[j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1)});
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1]) {
+        row[j] = std::min(row[j], twoAbove[j - 2] + 1);
+      }
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> pieces;
+  for (size_t end = text.find(separator); end != std::string_view::npos; end = text.find(separator)) {
+    pieces.emplace_back(text.substr(0, end));
+    text.remove_prefix(end + 1);
+  }
+  pieces.emplace_back(text);
+  return pieces;
+}
+
+std::string join(const std::vector<std::string>& pieces, std::string_view separator) {
+  std::string joined;
+  for (size_t i = 0; i < pieces.size(); ++i) {
+    if (i > 0) joined += separator;
+    joined += pieces[i];
+  }
+  return joined;
+}
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  const size_t begin = text.find_first_not_of(kSpace);
+  if (begin == std::string_view::npos) return {};
+  return text.substr(begin, text.find_last_not_of(kSpace) - begin + 1);
+}
+
+std::string lowercase(std::string_view text) {
+  std::string lowered(text);
+  for (char& c : lowered) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return lowered;
+}
+
+std::string abbreviate(std::string_view text, size_t limit) {
+  if (text.size() <= limit) return std::string(text);
+  size_t end = limit < 3 ? 0 : limit - 3;
+  while (end > 0 && (static_cast<unsigned char>(text[end]) & 0xC0U) == 0x80U) --end;
+  return std::string(text.substr(0, end)) + "...";
+}
+
+std::optional<std::string> environmentVariable(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
+std::string nearest(std::string_view word, const std::vector<std::string>& candidates) {
+  std::vector<size_t> distances(candidates.size());
+  std::ranges::transform(candidates, distances.begin(), [&](const auto& other) { return editDistance(word, other); });
+  return candidates.at(std::ranges::min_element(distances) - distances.begin());
+}
+
+std::string didYouMean(std::string_view word, const std::vector<std::string>& candidates) {
+  if (candidates.empty()) return "";
+  const std::string best = nearest(word, candidates);
+  if (editDistance(word, best) > std::max<size_t>(1, std::max(word.size(), best.size()) / 3)) return "";
+  return "; did you mean \"" + best + "\"?";
+}
+
+}  // namespace muster

@@ -1,0 +1,23 @@
+"""Fixtures for every Python test: the programs under test and the optional public data."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+@pytest.fixture(scope="session")
+def bin_dir():
+    """The built programs. MUSTER_BUILD_DIR selects another build, such as the sanitized one."""
+    return Path(os.environ.get("MUSTER_BUILD_DIR", ROOT / "build")).resolve() / "bin"
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    """A folder with GLUE's mrpc/ and wnli/, whose terms keep them out of the repository."""
+    folder = os.environ.get("MUSTER_TEST_DATA")
+    if not folder or not Path(folder, "mrpc").is_dir():
+        pytest.skip("set MUSTER_TEST_DATA to a folder that holds GLUE's mrpc/ and wnli/")
+    return Path(folder).resolve()
