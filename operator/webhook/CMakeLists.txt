@@ -1,0 +1,2 @@
+add_library(muster_webhook INTERFACE)
+target_link_libraries(muster_webhook INTERFACE muster_kube)

@@ -1,0 +1,19 @@
+// The AdmissionReview (admission.k8s.io/v1) exchange of a validating webhook. No I/O.
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "api/findings.h"
+#include "common/json.h"
+
+namespace muster::webhook {
+
+// `oldObject` is null on create. It may be called by several threads at once. An exception refuses the object.
+using Validator = std::function<api::Findings(const Json& object, const Json& oldObject)>;
+
+// The reply to a request's body: one denial that lists every fault, or consent, and in both cases the warnings.
+// Throws std::invalid_argument for what is not an AdmissionReview.
+Json review(std::string_view body, const Validator& validate);
+
+}  // namespace muster::webhook

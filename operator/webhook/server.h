@@ -1,0 +1,34 @@
+// The HTTPS server of the validating webhook: POST /validate, GET /healthz and GET /readyz. Thread-safe.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "operator/webhook/admission.h"
+#include "operator/webhook/serving_certificate.h"
+
+namespace muster::webhook {
+
+struct ServerOptions {
+  std::string address;  // An IP address. Empty for every address, IPv4 and IPv6.
+  int port = 9443;
+  Validator validate;
+  std::function<bool()> ready;  // For /readyz; unset is always ready.
+};
+
+class Server {
+ public:
+  // Serves, on other threads, until destroyed. Throws std::runtime_error if it cannot listen.
+  Server(ServerOptions options, const ServingCertificate& certificate);
+  ~Server();
+
+  // For connections from now on. Throws std::runtime_error, and keeps the old one, if it cannot be used.
+  void setCertificate(const ServingCertificate& certificate);
+
+ private:
+  class Listener;
+  std::unique_ptr<Listener> listener_;
+};
+
+}  // namespace muster::webhook
