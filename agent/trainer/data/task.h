@@ -1,0 +1,48 @@
+// What to train on: a GLUE task or the user's own files, read and tokenised.
+// A fault in a file throws std::runtime_error, which names the file and the line.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "agent/trainer/data/dataset.h"
+#include "agent/trainer/data/metrics.h"
+#include "agent/trainer/data/tokenizer.h"
+
+namespace muster::api {
+struct TrainerOptions;
+}
+
+namespace muster::data {
+
+struct EvaluationSet {
+  std::string keySuffix;  // Ends the keys of its results: "_mm" for MNLI's mismatched set, else empty.
+  Dataset rows;
+};
+
+struct Task {
+  std::vector<std::string> labelNames;    // By class index; none for regression.
+  Dataset train;                          // Empty without do_train, and never with it.
+  std::vector<EvaluationSet> evaluation;  // Likewise for do_eval.
+  std::vector<Metric> metrics;
+  int positiveClass = 1;
+
+  bool isRegression() const { return labelNames.empty(); }
+  int64_t outputCount() const { return isRegression() ? 1 : static_cast<int64_t>(labelNames.size()); }
+
+  // `predictions` has a class index or a value for each of the set's rows, in order.
+  std::map<std::string, double> score(const EvaluationSet& set, std::span<const float> predictions) const {
+    return computeMetrics(metrics, predictions, set.rows.labels(), positiveClass);
+  }
+};
+
+// Reads from data_dir, else SM_CHANNEL_DATA, else the working directory. Sequences are cut to the least of
+// max_seq_length, the tokenizer's limit and `modelPositions`. `modelLabels` is the model's id2label in order, if its
+// config has one: a model that was already trained on these labels keeps its numbering.
+Task loadTask(const api::TrainerOptions& options, const Tokenizer& tokenizer, int64_t modelPositions,
+              const std::vector<std::string>& modelLabels);
+
+}  // namespace muster::data

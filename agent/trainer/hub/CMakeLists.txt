@@ -1,0 +1,2 @@
+add_library(muster_hub INTERFACE)
+target_link_libraries(muster_hub INTERFACE muster_common)
