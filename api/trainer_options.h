@@ -13,14 +13,16 @@
 
 namespace muster::api {
 
-// Each member is described in trainer_option_table.cpp. An empty string is an option that was not given.
+// Defaults, ranges and meanings are in trainer_option_table.cpp. An empty string is an option that was not given.
 struct TrainerOptions {
+  TrainerOptions();
+
   std::string modelNameOrPath;
   std::string configName;
   std::map<std::string, std::string> configOverrides;  // Values as typed: the key's present value gives the type.
   std::string tokenizerName;
-  std::string modelRevision = "main";
-  bool ignoreMismatchedSizes = false;
+  std::string modelRevision;
+  bool ignoreMismatchedSizes;
 
   std::string taskName;  // In lower case.
   std::string trainFile;
@@ -28,36 +30,36 @@ struct TrainerOptions {
   std::string dataDir;
   std::vector<std::string> textColumnNames;
   std::vector<std::string> textPairColumnNames;
-  std::string textColumnDelimiter = " ";
-  std::string labelColumnName = "label";
+  std::string textColumnDelimiter;
+  std::string labelColumnName;
   std::optional<bool> doRegression;
-  int64_t maxSeqLength = 128;
+  int64_t maxSeqLength;
   std::optional<int64_t> maxTrainSamples;
   std::optional<int64_t> maxEvalSamples;
 
-  bool doTrain = false;
-  bool doEval = false;
+  bool doTrain;
+  bool doEval;
   std::string outputDir;
-  int64_t loggingSteps = 500;
-  int64_t seed = 42;
+  int64_t loggingSteps;
+  int64_t seed;
 
-  int64_t perDeviceTrainBatchSize = 8;
-  int64_t perDeviceEvalBatchSize = 8;
-  int64_t gradientAccumulationSteps = 1;
-  bool dataloaderDropLast = false;
-  double numTrainEpochs = 3;
+  int64_t perDeviceTrainBatchSize;
+  int64_t perDeviceEvalBatchSize;
+  int64_t gradientAccumulationSteps;
+  bool dataloaderDropLast;
+  double numTrainEpochs;
   std::optional<int64_t> maxSteps;  // Positive where set.
 
-  double learningRate = 5e-5;
-  double warmupSteps = 0;  // Use warmupStepCount, which also knows warmupRatio.
-  double warmupRatio = 0;
-  double adamBeta1 = 0.9;
-  double adamBeta2 = 0.999;
-  double adamEpsilon = 1e-8;
-  double weightDecay = 0;
-  double maxGradNorm = 1;  // 0 turns clipping off.
-  bool fp16 = false;
-  bool bf16 = false;
+  double learningRate;
+  double warmupSteps;  // Use warmupStepCount, which also knows warmupRatio.
+  double warmupRatio;
+  double adamBeta1;
+  double adamBeta2;
+  double adamEpsilon;
+  double weightDecay;
+  double maxGradNorm;  // 0 turns clipping off.
+  bool fp16;
+  bool bf16;
 
   // Where config.json and the tokenizer come from.
   const std::string& configSource() const { return configName.empty() ? modelNameOrPath : configName; }

@@ -1,0 +1,16 @@
+// Reads a hyperparameter's value as people write it: typed by YAML, or as the text of a command line.
+#pragma once
+
+#include <string>
+
+#include "api/trainer_option_table.h"
+
+namespace muster::api {
+
+// False, with `options` unchanged, if the option does not accept the value.
+bool assignOption(const TrainerOption& option, const Json& value, TrainerOptions& options);
+
+// Whether `value` is a way to write `text`, such as false for "no" or ["None"] for "none".
+bool meansTheSame(const Json& value, const std::string& text);
+
+}  // namespace muster::api
