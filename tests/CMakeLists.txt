@@ -2,3 +2,4 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 muster_test(common_test SOURCES common/common_test.cpp LINK muster_common)
+add_subdirectory(kube)

@@ -7,6 +7,8 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 
+pytest_plugins = ["support.api_server"]
+
 
 @pytest.fixture(scope="session")
 def bin_dir():

@@ -31,7 +31,8 @@ struct InformerOptions {
   // Called on the informer's thread, after the cache has changed. `before` is null for a new object and `after` for a
   // deleted one. An object replaced by another of the same name is a deletion and then an addition.
   std::function<void(const Object& before, const Object& after)> onChange;
-  std::chrono::seconds watchTimeout{300};
+  // Each watch is renewed after this time, which also bounds how long a dead connection goes unnoticed.
+  std::chrono::seconds watchTimeout{60};
 };
 
 class Informer {

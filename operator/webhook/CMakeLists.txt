@@ -1,2 +1,3 @@
-add_library(muster_webhook INTERFACE)
-target_link_libraries(muster_webhook INTERFACE muster_kube)
+muster_library(muster_webhook
+  SOURCES admission.cpp certificates.cpp server.cpp x509.cpp
+  LINK muster_kube)

@@ -9,7 +9,7 @@
 
 namespace muster::webhook {
 
-// `oldObject` is null on create. It may be called by several threads at once. An exception refuses the object.
+// `oldObject` is null on create. An exception refuses the object.
 using Validator = std::function<api::Findings(const Json& object, const Json& oldObject)>;
 
 // The reply to a request's body: one denial that lists every fault, or consent, and in both cases the warnings.

@@ -12,16 +12,19 @@ namespace muster::webhook {
 
 struct ServerOptions {
   std::string address;  // An IP address. Empty for every address, IPv4 and IPv6.
-  int port = 9443;
+  int port = 9443;      // 0 for any that is free.
+  // Neither may wait for anything, as one thread serves all requests.
   Validator validate;
   std::function<bool()> ready;  // For /readyz; unset is always ready.
 };
 
 class Server {
  public:
-  // Serves, on other threads, until destroyed. Throws std::runtime_error if it cannot listen.
+  // Serves, on a thread of its own, until destroyed. Throws std::runtime_error if it cannot listen.
   Server(ServerOptions options, const ServingCertificate& certificate);
   ~Server();
+
+  int port() const;
 
   // For connections from now on. Throws std::runtime_error, and keeps the old one, if it cannot be used.
   void setCertificate(const ServingCertificate& certificate);
