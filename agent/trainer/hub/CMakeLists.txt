@@ -1,2 +1,5 @@
-add_library(muster_hub INTERFACE)
-target_link_libraries(muster_hub INTERFACE muster_common)
+find_package(CURL REQUIRED)
+
+muster_library(muster_hub
+  SOURCES cache.cpp http.cpp model_files.cpp remote.cpp settings.cpp
+  LINK muster_common CURL::libcurl OpenSSL::Crypto)

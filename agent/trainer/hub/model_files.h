@@ -2,7 +2,6 @@
 // Any number of processes may share the cache. Failures throw std::runtime_error with the whole cause in one line.
 #pragma once
 
-#include <chrono>
 #include <filesystem>
 #include <optional>
 #include <span>
@@ -10,21 +9,9 @@
 #include <string_view>
 #include <vector>
 
+#include "agent/trainer/hub/settings.h"
+
 namespace muster::hub {
-
-struct Settings {
-  std::string endpoint = "https://huggingface.co";
-  std::filesystem::path cache;
-  std::string token;
-  std::string caBundle;
-  bool offline = false;
-  std::chrono::seconds lookupTimeout{10};
-  std::chrono::seconds stallTimeout{30};       // A download that receives nothing for this long is tried again.
-  std::chrono::milliseconds retryDelay{1000};  // Doubles with each attempt.
-
-  // From the variables that huggingface_hub reads.
-  static Settings fromEnvironment();
-};
 
 // The commit that a branch, tag or commit of a Hub model stands for, or "" if `nameOrPath` is a folder.
 // One rank calls it and shares the answer, so that a whole job reads one revision.
@@ -47,10 +34,12 @@ class ModelFiles {
   std::filesystem::path folderWith(std::span<const std::string_view> files);
 
  private:
+  std::filesystem::path folder() const;
+  std::optional<std::filesystem::path> obtain(const std::string& file, bool required);
+
   std::string name_;
   std::string commit_;
   Settings settings_;
-  std::string unreachable_;  // Why the Hub could not be asked, once that has happened.
 };
 
 }  // namespace muster::hub

@@ -1,0 +1,91 @@
+#include "agent/trainer/data/glue.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "agent/trainer/data/labels.h"
+#include "agent/trainer/data/records.h"
+#include "common/text.h"
+
+namespace muster::data {
+namespace {
+
+std::optional<std::string> labelIn(const std::string& field, const GlueTask& task) {
+  const std::optional<double> number = parseNumber(field);
+  if (task.labels.empty()) return number ? std::optional(field) : std::nullopt;
+  for (size_t index = 0; index < task.labels.size(); ++index) {
+    if (number == index || lowercase(trim(field)) == task.labels[index]) return task.labels[index];
+  }
+  return std::nullopt;
+}
+
+std::string expectedLabels(const GlueTask& task) {
+  if (task.labels.empty()) return "a number";
+  return fmt::format("0 to {}, or one of {}", task.labels.size() - 1, join(task.labels, ", "));
+}
+
+}  // namespace
+
+const GlueTask& glueTask(const std::string& name) {
+  using enum Metric;
+  constexpr auto kNone = std::nullopt;
+  constexpr auto kLast = std::nullopt;
+  static const std::vector<GlueTask> kTasks = {
+      {"cola", 3, kNone, 1, {"unacceptable", "acceptable"}, {MatthewsCorrelation}},
+      {"sst2", 0, kNone, 1, {"negative", "positive"}, {Accuracy}},
+      {"mrpc", 3, 4, 0, {"not_equivalent", "equivalent"}, {Accuracy, F1}},
+      {"stsb", 7, 8, kLast, {}, {Pearson, Spearman}},
+      {"qqp", 3, 4, 5, {"not_duplicate", "duplicate"}, {Accuracy, F1}},
+      {"mnli",
+       8,
+       9,
+       kLast,
+       {"entailment", "neutral", "contradiction"},
+       {Accuracy},
+       {{"dev_matched.tsv", ""}, {"dev_mismatched.tsv", "_mm"}}},
+      {"qnli", 1, 2, kLast, {"entailment", "not_entailment"}, {Accuracy}},
+      {"rte", 1, 2, kLast, {"entailment", "not_entailment"}, {Accuracy}},
+      {"wnli", 1, 2, kLast, {"not_entailment", "entailment"}, {Accuracy}},
+  };
+  const auto found = std::ranges::find(kTasks, name, &GlueTask::name);
+  if (found == kTasks.end()) throw std::invalid_argument(quote(name) + " is not a GLUE task");
+  return *found;
+}
+
+void readGlueFile(const std::filesystem::path& path, const GlueTask& task, const ExampleSink& sink) {
+  const TextFile file(path);
+  DelimitedReader reader(file, '\t', Quoting::None);
+  std::optional<Record> record = reader.next();
+  if (!record) return;
+
+  const size_t width = filledWidth(*record);
+  const size_t lastText = task.secondColumn.value_or(task.firstColumn);
+  const size_t leastWidth = std::max(lastText, task.labelColumn.value_or(lastText + 1)) + 1;
+  if (width < leastWidth) {
+    file.fail(record->line,
+              fmt::format("the row has {} tab-separated fields, and {} has at least {}", width, task.name, leastWidth));
+  }
+  const size_t labelColumn = task.labelColumn.value_or(width - 1);
+  // A header has a name where the label should be. CoLA has none.
+  const std::string& topLabel = record->fields[labelColumn];
+  if (task.name != "cola" && !parseNumber(topLabel) && !labelIn(topLabel, task)) record = reader.next();
+
+  for (; record; record = reader.next()) {
+    const std::vector<std::string>& fields = record->fields;
+    if (fields.size() < width || filledWidth(*record) > width) {
+      file.fail(record->line,
+                fmt::format("the row has {} tab-separated fields and the first row {}", fields.size(), width));
+    }
+    const std::optional<std::string> label = labelIn(fields[labelColumn], task);
+    if (!label) {
+      file.fail(record->line, fmt::format("found the label {}; {} expects {}", quote(fields[labelColumn]), task.name,
+                                          expectedLabels(task)));
+    }
+    sink({record->line, fields[task.firstColumn],
+          task.secondColumn ? std::optional(fields[*task.secondColumn]) : std::nullopt, *label});
+  }
+}
+
+}  // namespace muster::data

@@ -1,0 +1,34 @@
+// The nine tasks of GLUE, in the TSV files that the benchmark distributes.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/trainer/data/example.h"
+#include "agent/trainer/data/metrics.h"
+
+namespace muster::data {
+
+struct GlueTask {
+  struct DevFile {
+    std::string name;
+    std::string keySuffix;
+  };
+
+  std::string name;
+  size_t firstColumn = 0;
+  std::optional<size_t> secondColumn;
+  std::optional<size_t> labelColumn;  // Else the last, which differs between MNLI's files.
+  std::vector<std::string> labels;    // None for regression.
+  std::vector<Metric> metrics;
+  std::vector<DevFile> devFiles = {{"dev.tsv", ""}};
+};
+
+const GlueTask& glueTask(const std::string& name);
+
+// Labels arrive as names from `task.labels` where the file has their indices.
+void readGlueFile(const std::filesystem::path& path, const GlueTask& task, const ExampleSink& sink);
+
+}  // namespace muster::data

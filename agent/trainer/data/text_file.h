@@ -1,0 +1,31 @@
+// A UTF-8 file held in memory, whose faults are reported by file and line.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace muster::data {
+
+class TextFile {
+ public:
+  // Drops a byte-order mark and makes every line end "\n". Throws if the file is too large or not UTF-8.
+  explicit TextFile(std::filesystem::path path);
+
+  const std::filesystem::path& path() const { return path_; }
+  std::string_view text() const { return text_; }
+
+  [[noreturn]] void fail(int64_t line, const std::string& message) const;
+
+ private:
+  std::filesystem::path path_;
+  std::string text_;
+};
+
+[[noreturn]] void failAt(const std::filesystem::path& file, int64_t line, const std::string& message);
+
+// A user's text as it appears in a message: in quotes, short and on one line.
+std::string quote(std::string_view text);
+
+}  // namespace muster::data

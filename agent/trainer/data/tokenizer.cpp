@@ -1,0 +1,150 @@
+#include "agent/trainer/data/tokenizer.h"
+
+#include <algorithm>
+#include <map>
+#include <stdexcept>
+
+#include "agent/trainer/data/tokenizer_files.h"
+#include "common/files.h"
+
+namespace muster::data {
+namespace {
+
+using Ids = std::vector<int32_t>;
+
+// Finds added tokens in text, the leftmost first and then the longest.
+class TokenMatcher {
+ public:
+  void add(const AddedToken& token) {
+    if (token.text.empty()) return;
+    auto& tokens = byFirstByte_[static_cast<unsigned char>(token.text[0])];
+    const auto isShorter = [&](const AddedToken& other) { return other.text.size() < token.text.size(); };
+    tokens.insert(std::ranges::find_if(tokens, isShorter), token);
+  }
+
+  // Appends the ids of the tokens found, and leaves the text between them to `encodeRest`.
+  template <typename Encode>
+  void encode(std::string_view text, Ids& ids, Encode encodeRest) const {
+    size_t done = 0;
+    for (size_t at = 0; at < text.size();) {
+      const auto& tokens = byFirstByte_[static_cast<unsigned char>(text[at])];
+      const auto token =
+          std::ranges::find_if(tokens, [&](const auto& t) { return text.substr(at).starts_with(t.text); });
+      if (token == tokens.end()) {
+        ++at;
+        continue;
+      }
+      const size_t end = at + token->text.size();
+      if (!token->singleWord ||
+          !(endsWithWordCharacter(text.substr(0, at)) || startsWithWordCharacter(text.substr(end)))) {
+        encodeRest(text.substr(done, at - done));
+        ids.push_back(token->id);
+        done = end;
+      }
+      at = end;
+    }
+    encodeRest(text.substr(done));
+  }
+
+ private:
+  std::array<std::vector<AddedToken>, 256> byFirstByte_;
+};
+
+// Takes the longest known piece again and again. A word with any part that has none is unknown as a whole.
+void encodeWord(const TokenizerDefinition& definition, std::string_view word, Ids& ids) {
+  if (std::ssize(word) - std::ranges::count_if(word, isContinuationByte) > definition.longestWord) {
+    ids.push_back(definition.unknownId);
+    return;
+  }
+  const size_t idsBefore = ids.size();
+  for (std::string_view prefix; !word.empty(); prefix = definition.continuationPrefix) {
+    std::string piece = std::string(prefix).append(word);
+    auto found = definition.vocabulary.find(piece);
+    while (found == definition.vocabulary.end()) {
+      while (isContinuationByte(piece.back())) piece.pop_back();
+      piece.pop_back();
+      if (piece.size() == prefix.size()) {
+        ids.resize(idsBefore);
+        ids.push_back(definition.unknownId);
+        return;
+      }
+      found = definition.vocabulary.find(piece);
+    }
+    ids.push_back(found->second);
+    word.remove_prefix(piece.size() - prefix.size());
+  }
+}
+
+}  // namespace
+
+struct Tokenizer::Parts {
+  TokenizerDefinition definition;
+  TokenMatcher inOriginal;
+  TokenMatcher inNormalized;
+  std::map<std::string_view, std::string> files;
+
+  Ids encode(std::string_view text) const {
+    Ids ids;
+    inOriginal.encode(text, ids, [&](std::string_view original) {
+      inNormalized.encode(definition.normalizer(original), ids, [&](std::string_view normalized) {
+        for (const std::string_view word : splitWords(normalized)) encodeWord(definition, word, ids);
+      });
+    });
+    return ids;
+  }
+};
+
+Tokenizer::Tokenizer(const std::filesystem::path& folder) {
+  auto parts = std::make_unique<Parts>(readTokenizerFiles(folder));
+  for (AddedToken token : parts->definition.addedTokens) {
+    if (token.normalized) token.text = parts->definition.normalizer(token.text);
+    (token.normalized ? parts->inNormalized : parts->inOriginal).add(token);
+  }
+  for (const std::string_view name : kTokenizerFiles) {
+    if (std::filesystem::exists(folder / name)) parts->files[name] = readFile(folder / name);
+  }
+  parts_ = std::move(parts);
+}
+
+Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
+Tokenizer::~Tokenizer() = default;
+
+Encoding Tokenizer::encode(std::string_view first, std::optional<std::string_view> second, int64_t maxLength) const {
+  const TokenizerDefinition& definition = parts_->definition;
+  const int64_t room = maxLength - (second ? 3 : 2);
+  if (room < 0) throw std::invalid_argument("the longest sequence allowed has no room for the special tokens");
+  const Ids firstIds = parts_->encode(first);
+  const Ids secondIds = second ? parts_->encode(*second) : Ids();
+
+  // The shorter text gets up to half of the room, and the longer all the rest.
+  const bool firstIsLonger = firstIds.size() > secondIds.size();
+  const int64_t shorterShare = std::min({std::ssize(firstIds), std::ssize(secondIds), room / 2});
+  Encoding encoding{{definition.startId}};
+  const auto append = [&](const Ids& ids, bool isLonger) {
+    const int64_t count = std::min(std::ssize(ids), isLonger ? room - shorterShare : shorterShare);
+    const auto start = definition.truncateLeft ? ids.end() - count : ids.begin();
+    encoding.ids.insert(encoding.ids.end(), start, start + count);
+    encoding.ids.push_back(definition.separatorId);
+  };
+  append(firstIds, firstIsLonger);
+  encoding.firstLength = static_cast<int32_t>(encoding.ids.size());
+  if (second) append(secondIds, !firstIsLonger);
+  return encoding;
+}
+
+int64_t Tokenizer::vocabularySize() const { return parts_->definition.size; }
+
+std::optional<int64_t> Tokenizer::lengthLimit() const { return parts_->definition.lengthLimit; }
+
+void Tokenizer::save(const std::filesystem::path& folder) const {
+  for (const std::string_view name : kTokenizerFiles) {
+    if (const auto file = parts_->files.find(name); file != parts_->files.end()) {
+      writeFileAtomically(folder / name, file->second);
+    } else {
+      // One left by an earlier model would change how this tokenizer is read.
+      std::filesystem::remove(folder / name);
+    }
+  }
+}
+
+}  // namespace muster::data

@@ -1,0 +1,28 @@
+// The steps of BERT's tokenizer that depend on Unicode, as the `tokenizers` library does them. All text is UTF-8.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace muster::data {
+
+struct Normalizer {
+  bool lowercase = true;
+  bool stripAccents = true;
+  bool separateChinese = true;
+
+  // Also drops control characters and turns all white space into spaces.
+  std::string operator()(std::string_view text) const;
+};
+
+// Splits normalised text at spaces, and makes a word of each punctuation mark.
+std::vector<std::string_view> splitWords(std::string_view text);
+
+bool isContinuationByte(char byte);
+
+// Whether that character is a letter, a digit, a mark or an underscore.
+bool startsWithWordCharacter(std::string_view text);
+bool endsWithWordCharacter(std::string_view text);
+
+}  // namespace muster::data

@@ -1,0 +1,165 @@
+#include "agent/trainer/data/user_files.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "agent/trainer/data/records.h"
+#include "common/text.h"
+
+namespace muster::data {
+namespace {
+
+using Names = std::vector<std::string>;
+
+constexpr int kMostTitleRows = 20;
+
+std::string comparable(std::string_view name) { return lowercase(trim(name)); }
+
+bool hasColumn(const Names& names, std::string_view wanted) {
+  return std::ranges::any_of(names, [&](const auto& name) { return comparable(name) == comparable(wanted); });
+}
+
+std::string listed(const Names& names) {
+  Names quotedNames(names.size());
+  std::ranges::transform(names, quotedNames.begin(), quote);
+  return abbreviate(join(quotedNames, ", "), 300);
+}
+
+// Spreadsheets, pandas and `datasets` add these, and they are never text to learn from.
+bool isRowNumber(std::string_view name) {
+  const std::string plain = comparable(name);
+  return plain.empty() || plain == "id" || plain == "idx" || plain == "index" || plain.starts_with("unnamed: ") ||
+         plain.starts_with("__index_level_");
+}
+
+// Where the wanted columns are among a header's or an object's names.
+class Layout {
+ public:
+  Layout(const TextFile& file, int64_t line, const Names& names, Columns& columns)
+      : file_(file), line_(line), names_(names), delimiter_(columns.delimiter) {
+    label_ = indexOf(columns.label, "label_column_name");
+    if (columns.first.empty()) choose(columns);
+    for (const std::string& name : columns.first) first_.push_back(indexOf(name, "text_column_names"));
+    for (const std::string& name : columns.second) second_.push_back(indexOf(name, "text_pair_column_names"));
+  }
+
+  // `field` gives the text of the column at an index.
+  Example example(int64_t line, const std::function<std::string(size_t)>& field) const {
+    const auto joined = [&](const std::vector<size_t>& indices) {
+      Names parts(indices.size());
+      std::ranges::transform(indices, parts.begin(), field);
+      return join(parts, delimiter_);
+    };
+    return {line, joined(first_), second_.empty() ? std::nullopt : std::optional(joined(second_)), field(label_)};
+  }
+
+ private:
+  size_t indexOf(const std::string& wanted, std::string_view option) const {
+    const bool hasExactly = std::ranges::find(names_, wanted) != names_.end();
+    const auto matches = [&](const auto& name) {
+      return hasExactly ? name == wanted : comparable(name) == comparable(wanted);
+    };
+    const auto count = std::ranges::count_if(names_, matches);
+    if (count > 1) file_.fail(line_, fmt::format("{} columns are named {}; rename all but one", count, quote(wanted)));
+    if (count == 0) {
+      file_.fail(line_, fmt::format("there is no column {} among {}; {} can name another", quote(wanted),
+                                    listed(names_), option));
+    }
+    return std::ranges::find_if(names_, matches) - names_.begin();
+  }
+
+  // As run_glue.py does: sentence1 and sentence2, else the first one or two columns beside the label.
+  void choose(Columns& columns) const {
+    Names texts;
+    for (size_t i = 0; i < names_.size(); ++i) {
+      if (i != label_ && !isRowNumber(names_[i])) texts.push_back(names_[i]);
+    }
+    if (texts.empty()) file_.fail(line_, "there is no text column among " + listed(names_));
+    if (hasColumn(texts, "sentence1") && hasColumn(texts, "sentence2")) texts = {"sentence1", "sentence2"};
+    columns.first = {texts[0]};
+    if (texts.size() > 1) columns.second = {texts[1]};
+    spdlog::info("{}: the text is {}{}; text_column_names can choose otherwise", file_.path().string(), quote(texts[0]),
+                 texts.size() > 1 ? " paired with " + quote(texts[1]) : "");
+  }
+
+  const TextFile& file_;
+  int64_t line_;
+  const Names& names_;
+  std::string delimiter_;
+  size_t label_ = 0;
+  std::vector<size_t> first_;
+  std::vector<size_t> second_;
+};
+
+DelimitedReader readerFor(const TextFile& file, char delimiter) {
+  const bool isTsv = delimiter == '\t' && lowercase(file.path().extension().string()) == ".tsv";
+  return {file, delimiter, isTsv ? Quoting::WithinAField : Quoting::Csv};
+}
+
+// The header is the first row with the label's column, and the delimiter is the one that shows it.
+std::optional<std::pair<DelimitedReader, Record>> findHeader(const TextFile& file, const std::string& label) {
+  std::optional<std::pair<DelimitedReader, Record>> best;
+  for (const char delimiter : {',', '\t', ';', '|'}) {
+    DelimitedReader reader = readerFor(file, delimiter);
+    try {
+      for (int row = 0; row <= kMostTitleRows; ++row) {
+        const std::optional<Record> record = reader.next();
+        if (!record || (best && record->line >= best->second.line)) break;
+        if (filledWidth(*record) > 1 && hasColumn(record->fields, label)) best.emplace(reader, *record);
+      }
+    } catch (const std::runtime_error&) {
+      continue;  // Quotes make no sense under the wrong delimiter.
+    }
+  }
+  return best;
+}
+
+void readDelimited(const TextFile& file, Columns& columns, const ExampleSink& sink) {
+  auto found = findHeader(file, columns.label);
+  if (!found) {
+    const std::optional<Record> top = DelimitedReader(file, '\0', Quoting::None).next();  // Whole lines.
+    if (!top) return;
+    file.fail(
+        top->line,
+        fmt::format(
+            "found {}; expected a header with a text column and the column {}, or label_column_name to name another",
+            quote(top->fields[0]), quote(columns.label)));
+  }
+  auto& [reader, header] = *found;
+  if (header.line > 1) spdlog::info("{}: the header is on line {}", file.path().string(), header.line);
+  const Layout layout(file, header.line, header.fields, columns);
+  const size_t width = filledWidth(header);
+  while (const std::optional<Record> record = reader.next()) {
+    const Names& fields = record->fields;
+    if (fields == header.fields) continue;  // Where files were joined.
+    if (filledWidth(*record) > width || fields.size() < width) {
+      file.fail(record->line,
+                fmt::format("the row has {} fields and the header {}{}", fields.size(), width,
+                            fields.size() > width ? "; put text that holds the delimiter in quotes" : ""));
+    }
+    sink(layout.example(record->line, [&](size_t index) { return fields[index]; }));
+  }
+}
+
+void readJson(const TextFile& file, Columns& columns, const ExampleSink& sink) {
+  JsonReader reader(file);
+  while (const std::optional<JsonRecord> record = reader.next()) {
+    sink(Layout(file, record->line, record->names, columns).example(record->line, [&](size_t index) {
+      if (!record->values[index]) {
+        file.fail(record->line,
+                  quote(record->names[index]) + " is null, a list or an object; expected text or a number");
+      }
+      return *record->values[index];
+    }));
+  }
+}
+
+}  // namespace
+
+void readUserFile(const std::filesystem::path& path, Columns& columns, const ExampleSink& sink) {
+  const std::string extension = lowercase(path.extension().string());
+  (extension == ".csv" || extension == ".tsv" ? readDelimited : readJson)(TextFile(path), columns, sink);
+}
+
+}  // namespace muster::data
