@@ -16,6 +16,8 @@ find_package(Threads REQUIRED)
 
 add_subdirectory(common)
 add_subdirectory(api)
+add_subdirectory(protocol)
+add_subdirectory(agent)
 add_subdirectory(operator/kube)
 add_subdirectory(operator/webhook)
 if(MUSTER_TRAINER)

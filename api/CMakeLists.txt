@@ -1,3 +1,16 @@
 muster_library(muster_trainer_options
   SOURCES trainer_option_table.cpp trainer_option_values.cpp trainer_options.cpp
   LINK muster_common)
+
+# Apart from the rest, so that the agent needs no YAML.
+muster_library(muster_status SOURCES status.cpp LINK muster_common)
+
+find_package(yaml-cpp REQUIRED)
+muster_library(muster_api
+  SOURCES
+    catalogue.cpp overrides.cpp schema.cpp validation.cpp yaml.cpp
+    checks/compiler.cpp checks/distribution.cpp checks/lifecycle.cpp checks/metadata.cpp checks/pod.cpp
+    checks/program.cpp checks/rules.cpp checks/storage.cpp checks/supported.cpp
+  LINK muster_status muster_trainer_options yaml-cpp)
+muster_embed(muster_api ${PROJECT_SOURCE_DIR}/crds/trainingjob.yaml)
+muster_embed(muster_api ${CMAKE_CURRENT_SOURCE_DIR}/catalogue.yaml)

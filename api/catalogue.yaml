@@ -1,0 +1,61 @@
+# The built-in instance catalogue. The chart's values of the same names extend it.
+
+# The compiler supports an instance class that starts with one of these.
+compilerClasses: [p3, g4dn, p4, g5, g6, p5]
+
+instanceTypes:
+  c5.large: {gpus: 0, cpus: 2, memoryGiB: 4}
+  c5.xlarge: {gpus: 0, cpus: 4, memoryGiB: 8}
+  c5.2xlarge: {gpus: 0, cpus: 8, memoryGiB: 16}
+  c5.4xlarge: {gpus: 0, cpus: 16, memoryGiB: 32}
+  c5.9xlarge: {gpus: 0, cpus: 36, memoryGiB: 72}
+  c5.12xlarge: {gpus: 0, cpus: 48, memoryGiB: 96}
+  c5.18xlarge: {gpus: 0, cpus: 72, memoryGiB: 144}
+  c5.24xlarge: {gpus: 0, cpus: 96, memoryGiB: 192}
+  m5.large: {gpus: 0, cpus: 2, memoryGiB: 8}
+  m5.xlarge: {gpus: 0, cpus: 4, memoryGiB: 16}
+  m5.2xlarge: {gpus: 0, cpus: 8, memoryGiB: 32}
+  m5.4xlarge: {gpus: 0, cpus: 16, memoryGiB: 64}
+  m5.8xlarge: {gpus: 0, cpus: 32, memoryGiB: 128}
+  m5.12xlarge: {gpus: 0, cpus: 48, memoryGiB: 192}
+  m5.16xlarge: {gpus: 0, cpus: 64, memoryGiB: 256}
+  m5.24xlarge: {gpus: 0, cpus: 96, memoryGiB: 384}
+  r5.large: {gpus: 0, cpus: 2, memoryGiB: 16}
+  r5.xlarge: {gpus: 0, cpus: 4, memoryGiB: 32}
+  r5.2xlarge: {gpus: 0, cpus: 8, memoryGiB: 64}
+  r5.4xlarge: {gpus: 0, cpus: 16, memoryGiB: 128}
+  r5.8xlarge: {gpus: 0, cpus: 32, memoryGiB: 256}
+  r5.12xlarge: {gpus: 0, cpus: 48, memoryGiB: 384}
+  r5.16xlarge: {gpus: 0, cpus: 64, memoryGiB: 512}
+  r5.24xlarge: {gpus: 0, cpus: 96, memoryGiB: 768}
+  g4dn.xlarge: {gpus: 1, cpus: 4, memoryGiB: 16}
+  g4dn.2xlarge: {gpus: 1, cpus: 8, memoryGiB: 32}
+  g4dn.4xlarge: {gpus: 1, cpus: 16, memoryGiB: 64}
+  g4dn.8xlarge: {gpus: 1, cpus: 32, memoryGiB: 128}
+  g4dn.12xlarge: {gpus: 4, cpus: 48, memoryGiB: 192}
+  g4dn.16xlarge: {gpus: 1, cpus: 64, memoryGiB: 256}
+  g5.xlarge: {gpus: 1, cpus: 4, memoryGiB: 16}
+  g5.2xlarge: {gpus: 1, cpus: 8, memoryGiB: 32}
+  g5.4xlarge: {gpus: 1, cpus: 16, memoryGiB: 64}
+  g5.8xlarge: {gpus: 1, cpus: 32, memoryGiB: 128}
+  g5.12xlarge: {gpus: 4, cpus: 48, memoryGiB: 192}
+  g5.16xlarge: {gpus: 1, cpus: 64, memoryGiB: 256}
+  g5.24xlarge: {gpus: 4, cpus: 96, memoryGiB: 384}
+  g5.48xlarge: {gpus: 8, cpus: 192, memoryGiB: 768}
+  g6.xlarge: {gpus: 1, cpus: 4, memoryGiB: 16}
+  g6.2xlarge: {gpus: 1, cpus: 8, memoryGiB: 32}
+  g6.4xlarge: {gpus: 1, cpus: 16, memoryGiB: 64}
+  g6.8xlarge: {gpus: 1, cpus: 32, memoryGiB: 128}
+  g6.12xlarge: {gpus: 4, cpus: 48, memoryGiB: 192}
+  g6.16xlarge: {gpus: 1, cpus: 64, memoryGiB: 256}
+  g6.24xlarge: {gpus: 4, cpus: 96, memoryGiB: 384}
+  g6.48xlarge: {gpus: 8, cpus: 192, memoryGiB: 768}
+  # CUDA 13 has no code for the V100.
+  p3.2xlarge: {gpus: 1, cpus: 8, memoryGiB: 61, image: cuda12}
+  p3.8xlarge: {gpus: 4, cpus: 32, memoryGiB: 244, image: cuda12}
+  p3.16xlarge: {gpus: 8, cpus: 64, memoryGiB: 488, image: cuda12}
+  p3dn.24xlarge: {gpus: 8, cpus: 96, memoryGiB: 768, image: cuda12}
+  p4d.24xlarge: {gpus: 8, cpus: 96, memoryGiB: 1152}
+  p4de.24xlarge: {gpus: 8, cpus: 96, memoryGiB: 1152}
+  p5.4xlarge: {gpus: 1, cpus: 16, memoryGiB: 256}
+  p5.48xlarge: {gpus: 8, cpus: 192, memoryGiB: 2048}

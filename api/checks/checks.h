@@ -1,0 +1,19 @@
+// The validator's rules, a function for each subject.
+#pragma once
+
+#include "api/catalogue.h"
+#include "api/findings.h"
+#include "api/training_job.h"
+
+namespace muster::api {
+
+void checkMetadata(const Json& metadata, Findings& findings);
+void checkDistribution(const Spec& spec, const Catalogue& catalogue, Findings& findings);
+void checkCompiler(const Spec& spec, const Catalogue& catalogue, Findings& findings);
+void checkProgram(const Spec& spec, Findings& findings);
+void checkStorage(const Spec& spec, Findings& findings);
+void checkPod(const Spec& spec, Findings& findings);
+void checkLifecycle(const Spec& spec, Findings& findings);
+void checkSupported(const Spec& spec, Findings& findings);
+
+}  // namespace muster::api

@@ -1,0 +1,121 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "api/checks/checks.h"
+#include "api/checks/rules.h"
+#include "api/schema.h"
+#include "common/text.h"
+
+namespace muster::api {
+namespace {
+
+constexpr int64_t kMaxInstances = 4096;
+constexpr int64_t kMaxGpus = 64;
+constexpr int64_t kMaxProcesses = 256;
+
+constexpr const char* kTypePath = "spec.instanceType";
+constexpr const char* kGpusPath = "spec.gpusPerInstance";
+constexpr const char* kProcessesPath = "spec.processesPerInstance";
+constexpr const char* kMpiProcessesPath = "spec.distribution.mpi.processesPerHost";
+constexpr const char* kDataPath = "spec.distribution.dataParallelSize";
+constexpr const char* kPipelinePath = "spec.distribution.pipelineParallelSize";
+
+bool hasAnyFault(const Findings& findings, std::initializer_list<const char*> paths) {
+  return std::ranges::any_of(paths, [&](const char* path) { return hasFault(findings, path); });
+}
+
+void checkInstanceType(const std::string& type, const Catalogue& catalogue, Findings& findings) {
+  if (type.empty() || type == "local" || type == "local_gpu" || catalogue.find(type) != nullptr) return;
+  const std::string prefix = lowercase(type).starts_with("ml") ? "ml." : "";
+  std::vector<std::string> known = {"local", "local_gpu"};
+  for (const auto& [name, entry] : catalogue.instanceTypes) known.push_back(prefix + name);
+  const auto parts = split(withoutMlPrefix(type), '.');
+  const bool wellFormed = parts.size() == 2 && isWord(parts[0], "-") && isWord(parts[1], "-");
+  findings.fault(kTypePath, fmt::format("{} is {}; the nearest known type is \"{}\"", quote(type),
+                                        wellFormed ? "not in the instance catalogue"
+                                                   : "not of the form ml.CLASS.SIZE or CLASS.SIZE",
+                                        nearest(type, known)));
+}
+
+void checkLaunchers(const Distribution& distribution, Findings& findings) {
+  const SmDistributed sagemaker = distribution.smdistributed.value_or(SmDistributed{});
+  std::vector<std::string> enabled;
+  if (distribution.torchDistributed.enabled) enabled.emplace_back("torchDistributed");
+  if (distribution.mpi.enabled) enabled.emplace_back("mpi");
+  if (sagemaker.dataparallel.enabled) enabled.emplace_back("smdistributed.dataparallel");
+  if (sagemaker.modelparallel.enabled) enabled.emplace_back("smdistributed.modelparallel");
+  if (enabled.size() > 1) {
+    findings.fault("spec.distribution", join(enabled, " and ") + " are enabled, but a job has one launcher at most");
+  }
+}
+
+void checkGpus(const Spec& spec, const Catalogue& catalogue, const Topology& topology, Findings& findings) {
+  const int64_t gpus = topology.gpusPerInstance;
+  const InstanceType* type = catalogue.find(spec.instanceType);
+  if (type != nullptr && gpus > type->gpus) {
+    findings.fault(kGpusPath, fmt::format("found {}, but {} has {}", gpus, spec.instanceType, type->gpus));
+  } else if (spec.instanceType == "local" && gpus > 0) {
+    findings.fault(kGpusPath, fmt::format("found {}, but the instance type local has no GPU; use local_gpu", gpus));
+  } else if (spec.instanceType == "local_gpu" && gpus == 0) {
+    findings.fault(kGpusPath, "found 0, but the instance type local_gpu needs at least 1; use local for none");
+  }
+
+  const bool fromMpi = spec.distribution.mpi.enabled && spec.distribution.mpi.processesPerHost;
+  const char* processesPath = fromMpi ? kMpiProcessesPath : kProcessesPath;
+  if (gpus > 0 && topology.processesPerInstance > gpus && !hasFault(findings, processesPath)) {
+    findings.fault(processesPath,
+                   fmt::format("found {}, but each process needs a GPU of its own and an instance has {}",
+                               topology.processesPerInstance, gpus));
+  }
+  if (gpus == 0 && topology.backend == "nccl") {
+    findings.fault("spec.distribution.backend",
+                   "found \"nccl\", which needs GPUs, but the job has none; use gloo, or ask for GPUs with "
+                   "instanceType or gpusPerInstance");
+  }
+}
+
+void checkWorldSize(const Spec& spec, const Topology& topology, Findings& findings) {
+  const int64_t world = spec.instanceCount * topology.processesPerInstance;
+  const int64_t stages = spec.distribution.pipelineParallelSize;
+  const std::string worldText = fmt::format("the world size is {} (instances {} x processes {})", world,
+                                            spec.instanceCount, topology.processesPerInstance);
+  const auto replicas = spec.distribution.dataParallelSize;
+  if (replicas && *replicas * stages != world) {
+    findings.fault(kDataPath,
+                   fmt::format("{} x pipelineParallelSize {} is {}, but {}{}", *replicas, stages, *replicas * stages,
+                               worldText, world % stages == 0 ? fmt::format("; use {}", world / stages) : ""));
+  } else if (world % stages != 0) {
+    findings.fault(kPipelinePath, fmt::format("found {}, but {}, which it must divide", stages, worldText));
+  }
+}
+
+}  // namespace
+
+void checkDistribution(const Spec& spec, const Catalogue& catalogue, Findings& findings) {
+  const Distribution& distribution = spec.distribution;
+  checkRange("spec.instanceCount", spec.instanceCount, 1, kMaxInstances, findings);
+  checkInstanceType(spec.instanceType, catalogue, findings);
+  checkRange(kGpusPath, spec.gpusPerInstance, 0, kMaxGpus, findings);
+  checkRange(kProcessesPath, spec.processesPerInstance, 1, kMaxProcesses, findings);
+  checkRange(kMpiProcessesPath, distribution.mpi.processesPerHost, 1, kMaxProcesses, findings);
+  checkRange(kDataPath, distribution.dataParallelSize, 1, kMaxInstances * kMaxProcesses, findings);
+  checkRange(kPipelinePath, distribution.pipelineParallelSize, 1, kMaxInstances * kMaxProcesses, findings);
+  checkChoice("spec.distribution.backend", distribution.backend, {"auto", "nccl", "gloo"}, findings);
+  checkChoice("spec.distribution.initMethod", distribution.initMethod, {"env", "tcp", "file"}, findings);
+  checkLaunchers(distribution, findings);
+
+  const Topology topology = resolveTopology(spec, catalogue);
+  const bool gpusKnown = !hasFault(findings, kGpusPath) && (spec.gpusPerInstance || !hasFault(findings, kTypePath));
+  const bool worldKnown =
+      (gpusKnown || spec.processesPerInstance) &&
+      !hasAnyFault(findings, {"spec.instanceCount", kProcessesPath, kMpiProcessesPath, kDataPath, kPipelinePath});
+  if (gpusKnown) checkGpus(spec, catalogue, topology, findings);
+  if (worldKnown) checkWorldSize(spec, topology, findings);
+  if (spec.processesPerInstance && *spec.processesPerInstance != topology.processesPerInstance) {
+    findings.fault(kProcessesPath, fmt::format("found {}, but mpi.processesPerHost is {}; give one of them",
+                                               *spec.processesPerInstance, topology.processesPerInstance));
+  }
+}
+
+}  // namespace muster::api

@@ -1,0 +1,30 @@
+// Rules for single values, which several checks share.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "api/findings.h"
+
+namespace muster::api {
+
+// An absent value passes.
+void checkRange(const std::string& path, std::optional<int64_t> value, int64_t lowest, int64_t highest,
+                Findings& findings);
+void checkChoice(const std::string& path, const std::string& value, const std::vector<std::string>& choices,
+                 Findings& findings);
+
+// Whether there is a fault at exactly this path, which makes rules that build on the value pointless.
+bool hasFault(const Findings& findings, std::string_view path);
+
+// ASCII letters and digits, and the characters of `punctuation`; not empty.
+bool isWord(std::string_view text, std::string_view punctuation);
+
+// RFC 1123, as Kubernetes applies it to names.
+bool isDnsLabel(std::string_view text);
+bool isDnsSubdomain(std::string_view text);
+
+}  // namespace muster::api

@@ -1,0 +1,114 @@
+#include "api/validation.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "api/checks/checks.h"
+#include "api/schema.h"
+#include "common/record.h"
+#include "common/text.h"
+
+namespace muster::api {
+namespace {
+
+// Far above a real job, and small enough that a list of faults stays readable and quick to make.
+constexpr size_t kMaxSpecValues = 20000;
+constexpr size_t kMaxReported = 100;
+
+size_t countValues(const Json& value) {
+  size_t count = 1;
+  if (value.is_structured()) {
+    for (const Json& item : value) count += countValues(item);
+  }
+  return count;
+}
+
+TrainingJob read(const Json& manifest, Findings& findings) {
+  Json written = manifest;
+  written.erase("status");  // The API server ignores a status in a manifest.
+  const Json conformed = conform(written, trainingJobSchema(), "", findings);
+  const Json& generation = lookup(conformed, {"metadata", "generation"});
+  return {.name = lookupText(conformed, {"metadata", "name"}),
+          .namespaceName = lookupText(conformed, {"metadata", "namespace"}),
+          .uid = lookupText(conformed, {"metadata", "uid"}),
+          .generation = generation.is_number_integer() ? generation.get<int64_t>() : 1,
+          .spec = decode<Spec>(lookup(conformed, {"spec"}))};
+}
+
+void checkConstant(const Json& manifest, const char* key, std::string_view expected, Findings& findings) {
+  if (lookupText(manifest, {key}) == expected) return;
+  findings.fault(key, fmt::format("found {}, but it must be {}", quote(lookup(manifest, {key})), expected));
+}
+
+// A value of the wrong type is read as absent, and what the checks then say of it would mislead.
+void dropEchoes(std::vector<Finding>& faults, size_t structuralCount) {
+  const std::vector<Finding> structural(faults.begin(), faults.begin() + structuralCount);
+  const auto isEcho = [&](const Finding& fault) {
+    return std::ranges::any_of(structural, [&](const Finding& cause) {
+      return fault.path == cause.path || fault.path.starts_with(cause.path + ".");
+    });
+  };
+  faults.erase(std::remove_if(faults.begin() + structuralCount, faults.end(), isEcho), faults.end());
+}
+
+void shorten(std::vector<Finding>& list) {
+  if (list.size() <= kMaxReported) return;
+  const size_t more = list.size() - kMaxReported;
+  list.resize(kMaxReported);
+  list.push_back({"", fmt::format("and {} more", more)});
+}
+
+}  // namespace
+
+Findings validate(const Json& manifest, const Catalogue& catalogue) {
+  Findings findings;
+  if (!manifest.is_object()) {
+    findings.fault(
+        "", fmt::format("found {}, but a manifest is a map with apiVersion, kind, metadata and spec", quote(manifest)));
+    return findings;
+  }
+  if (countValues(lookup(manifest, {"spec"})) > kMaxSpecValues) {
+    findings.fault("spec", fmt::format("holds more than the limit of {} values", kMaxSpecValues));
+    return findings;
+  }
+  const TrainingJob job = read(manifest, findings);
+  shorten(findings.faults);
+  const size_t structuralCount = findings.faults.size();
+
+  checkConstant(manifest, "apiVersion", kApiVersion, findings);
+  checkConstant(manifest, "kind", kKind, findings);
+  checkMetadata(lookup(manifest, {"metadata"}), findings);
+  checkDistribution(job.spec, catalogue, findings);
+  checkCompiler(job.spec, catalogue, findings);
+  checkProgram(job.spec, findings);
+  checkStorage(job.spec, findings);
+  checkPod(job.spec, findings);
+  checkLifecycle(job.spec, findings);
+  checkSupported(job.spec, findings);
+
+  dropEchoes(findings.faults, structuralCount);
+  shorten(findings.faults);
+  shorten(findings.warnings);
+  return findings;
+}
+
+Findings validateUpdate(const Json& manifest, const Json& previous, const Catalogue& catalogue) {
+  Findings findings = validate(manifest, catalogue);
+  const Findings known = validate(previous, catalogue);
+  const auto removeKnown = [](std::vector<Finding>& list, const std::vector<Finding>& old) {
+    std::erase_if(list, [&](const Finding& finding) {
+      return std::ranges::any_of(old, [&](const Finding& other) { return other.text() == finding.text(); });
+    });
+  };
+  removeKnown(findings.faults, known.faults);
+  removeKnown(findings.warnings, known.warnings);
+  return findings;
+}
+
+TrainingJob readJob(const Json& manifest) {
+  Findings ignored;
+  return read(manifest, ignored);
+}
+
+}  // namespace muster::api

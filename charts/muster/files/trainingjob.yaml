@@ -1,0 +1,511 @@
+# The structure, descriptions and defaults of a TrainingJob. Muster's validator reads them from this file too.
+# Ranges, enumerations and required fields stay out, and unknown fields are preserved: the API server would refuse the
+# first such fault before the webhook could report them all.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: trainingjobs.muster.dev
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: muster.dev
+  scope: Namespaced
+  names: {kind: TrainingJob, plural: trainingjobs, singular: trainingjob, shortNames: [tj]}
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - {name: Phase, type: string, jsonPath: .status.phase}
+    - {name: Instances, type: integer, jsonPath: .spec.instanceCount}
+    - {name: Step, type: integer, jsonPath: .status.progress.step}
+    - {name: Loss, type: number, jsonPath: .status.progress.loss}
+    - {name: Restarts, type: integer, jsonPath: .status.restarts}
+    - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: A distributed training run.
+        x-kubernetes-preserve-unknown-fields: true
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            type: object
+            description: What to train, and on what.
+            default: {}
+            x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - rule: self.?instanceCount == oldSelf.?instanceCount
+              message: instanceCount cannot change; delete the job and apply it again
+            - rule: self.?instanceType == oldSelf.?instanceType
+              message: instanceType cannot change; delete the job and apply it again
+            - rule: self.?gpusPerInstance == oldSelf.?gpusPerInstance
+              message: gpusPerInstance cannot change; delete the job and apply it again
+            - rule: self.?processesPerInstance == oldSelf.?processesPerInstance
+              message: processesPerInstance cannot change; delete the job and apply it again
+            - rule: self.?entryPoint == oldSelf.?entryPoint
+              message: entryPoint cannot change; delete the job and apply it again
+            - rule: self.?source == oldSelf.?source
+              message: source cannot change; delete the job and apply it again
+            - rule: self.?command == oldSelf.?command
+              message: command cannot change; delete the job and apply it again
+            - rule: self.?args == oldSelf.?args
+              message: args cannot change; delete the job and apply it again
+            - rule: self.?image == oldSelf.?image
+              message: image cannot change; delete the job and apply it again
+            - rule: self.?framework == oldSelf.?framework
+              message: framework cannot change; delete the job and apply it again
+            - rule: self.?hyperparameters == oldSelf.?hyperparameters
+              message: hyperparameters cannot change; delete the job and apply it again
+            - rule: self.?env == oldSelf.?env
+              message: env cannot change; delete the job and apply it again
+            - rule: self.?distribution == oldSelf.?distribution
+              message: distribution cannot change; delete the job and apply it again
+            - rule: self.?compilerConfig == oldSelf.?compilerConfig
+              message: compilerConfig cannot change; delete the job and apply it again
+            - rule: self.?inputs == oldSelf.?inputs
+              message: inputs cannot change; delete the job and apply it again
+            - rule: self.?output == oldSelf.?output
+              message: output cannot change; delete the job and apply it again
+            - rule: self.?metricDefinitions == oldSelf.?metricDefinitions
+              message: metricDefinitions cannot change; delete the job and apply it again
+            - rule: self.?expect == oldSelf.?expect
+              message: expect cannot change; delete the job and apply it again
+            - rule: self.?recovery == oldSelf.?recovery
+              message: recovery cannot change; delete the job and apply it again
+            - rule: self.?sharedMemory == oldSelf.?sharedMemory
+              message: sharedMemory cannot change; delete the job and apply it again
+            - rule: self.?disableProfiler == oldSelf.?disableProfiler
+              message: disableProfiler cannot change; delete the job and apply it again
+            - rule: self.?podTemplate == oldSelf.?podTemplate
+              message: podTemplate cannot change; delete the job and apply it again
+            properties:
+              instanceCount:
+                type: integer
+                description: The number of pods, from 1 to 4096.
+                default: 1
+              instanceType:
+                type: string
+                description: >-
+                  A type from the instance catalogue, such as ml.g5.12xlarge or g5.12xlarge. It selects the nodes and
+                  requests their GPUs, CPU and memory. local (no GPU) and local_gpu select no node.
+              gpusPerInstance:
+                type: integer
+                description: >-
+                  GPUs for each pod, from 0 to 64. The default is all of the instance type's, 1 for local_gpu, and
+                  otherwise 0.
+              processesPerInstance:
+                type: integer
+                description: >-
+                  Workers in each pod, from 1 to 256, and no more than its GPUs if it has any. The default is one for
+                  each GPU, or 1.
+              entryPoint:
+                type: string
+                description: The script to run, as a path inside source. Not supported yet.
+              source:
+                type: object
+                description: Where the entry point's code is. Not supported yet.
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  configMap:
+                    type: string
+                    description: A ConfigMap whose keys are files.
+                  path:
+                    type: string
+                    description: A file or folder on the node.
+                  url:
+                    type: string
+                    description: A script or archive to download.
+              command:
+                type: array
+                description: A program to run instead of the built-in trainer. Not supported yet.
+                items:
+                  type: string
+              args:
+                type: array
+                description: The program's arguments, which come before the hyperparameters. Not supported yet.
+                items:
+                  type: string
+              image:
+                type: string
+                description: An image to run in instead of Muster's own. Not supported yet.
+              framework:
+                type: object
+                description: An image from the operator's image catalogue. Not supported yet.
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  name:
+                    type: string
+                    description: The framework, such as huggingface.
+                  version:
+                    type: string
+                    description: The framework's version.
+                  transformersVersion:
+                    type: string
+                    description: The version of Transformers.
+                  pyVersion:
+                    type: string
+                    description: The version of Python.
+              hyperparameters:
+                type: object
+                description: The built-in trainer's options, under Transformers' names. At most 64 KiB.
+                x-kubernetes-preserve-unknown-fields: true
+              env:
+                type: array
+                description: Environment variables for the workers, as in a container.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    name:
+                      type: string
+                      description: The variable's name.
+                    value:
+                      type: string
+                      description: Its value.
+                    valueFrom:
+                      type: object
+                      description: Where its value comes from, as in a container.
+                      x-kubernetes-preserve-unknown-fields: true
+              distribution:
+                type: object
+                description: How workers are launched and connected. At most one launcher may be enabled.
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  torchDistributed:
+                    type: object
+                    description: The launcher that sets torch's variables. The built-in trainer gets it by default.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      enabled:
+                        type: boolean
+                        description: Selects this launcher.
+                        default: false
+                  mpi:
+                    type: object
+                    description: The launcher that runs mpirun.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      enabled:
+                        type: boolean
+                        description: Selects this launcher. Not supported yet.
+                        default: false
+                      processesPerHost:
+                        type: integer
+                        description: Ranks in each pod.
+                      customMpiOptions:
+                        type: string
+                        description: More options for mpirun.
+                  smdistributed:
+                    type: object
+                    description: SageMaker's distributed libraries.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      dataparallel:
+                        type: object
+                        description: SageMaker's data parallelism.
+                        x-kubernetes-preserve-unknown-fields: true
+                        properties:
+                          enabled:
+                            type: boolean
+                            description: Selects this launcher. Not supported yet.
+                            default: false
+                      modelparallel:
+                        type: object
+                        description: SageMaker's model parallelism.
+                        x-kubernetes-preserve-unknown-fields: true
+                        properties:
+                          enabled:
+                            type: boolean
+                            description: Selects this launcher. Not supported yet.
+                            default: false
+                          parameters:
+                            type: object
+                            description: Its settings, such as partitions and microbatches.
+                            x-kubernetes-preserve-unknown-fields: true
+                  backend:
+                    type: string
+                    description: auto, nccl or gloo. auto is nccl with GPUs and gloo without.
+                    default: auto
+                  initMethod:
+                    type: string
+                    description: How workers find each other. env; tcp and file are not supported yet.
+                    default: env
+                  dataParallelSize:
+                    type: integer
+                    description: >-
+                      Replicas of the model. Times pipelineParallelSize, it must equal the number of workers; left out,
+                      it is derived.
+                  pipelineParallelSize:
+                    type: integer
+                    description: Stages in each replica. More than 1 is not supported yet.
+                    default: 1
+              compilerConfig:
+                type: object
+                description: The training compiler. It is validated, but has no effect yet.
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  enabled:
+                    type: boolean
+                    description: >-
+                      Needs an instance class that starts with p3, g4dn, p4, g5, g6 or p5, or local_gpu, or
+                      gpusPerInstance without an instance type. Rules out image and smdistributed.
+                    default: true
+                  debug:
+                    type: boolean
+                    description: Writes compilation logs to /opt/ml/output/data/compiler/, at some cost in speed.
+                    default: false
+              inputs:
+                type: array
+                description: >-
+                  Up to 64 named channels, each mounted read-only at /opt/ml/input/data/NAME and each with one source.
+                  The built-in trainer reads the channel named data.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    name:
+                      type: string
+                      description: Letters, digits, '-' and '_'; at most 64.
+                    persistentVolumeClaim:
+                      type: string
+                      description: A claim in the job's namespace.
+                    configMap:
+                      type: string
+                      description: A ConfigMap whose keys are files.
+                    path:
+                      type: string
+                      description: >-
+                        An absolute path of a folder on the node. muster resolves a relative one from the folder of the
+                        manifest.
+                    url:
+                      type: string
+                      description: An HTTP, HTTPS or s3:// address. Not supported yet.
+                    urlFrom:
+                      type: object
+                      description: A key of a Secret that holds the URL. Not supported yet.
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties:
+                        name:
+                          type: string
+                          description: The Secret's name.
+                        key:
+                          type: string
+                          description: The key in it.
+                    sha256:
+                      type: string
+                      description: The download's checksum. Not supported yet.
+              output:
+                type: object
+                description: >-
+                  The volume that keeps model/, output/ and checkpoints/, in a folder named after the job. Without it,
+                  results end with the pods.
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  persistentVolumeClaim:
+                    type: string
+                    description: A claim in the job's namespace, which every pod mounts.
+                  path:
+                    type: string
+                    description: An absolute path of a folder on the node, which user 65532 can write to.
+                  url:
+                    type: string
+                    description: An s3:// address. Not supported yet.
+              metricDefinitions:
+                type: array
+                description: Metrics to pick out of a program's output. Not supported yet.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    name:
+                      type: string
+                      description: The metric's name.
+                    regex:
+                      type: string
+                      description: A regular expression whose first group is the value.
+              expect:
+                type: object
+                description: Bounds on final metrics, by name. A missed bound or a missing metric fails the job.
+                additionalProperties:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    min:
+                      type: number
+                      description: The lowest value that passes.
+                    max:
+                      type: number
+                      description: The highest value that passes.
+              recovery:
+                type: object
+                description: What happens after a failure. It is validated, but has no effect yet.
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  maxRestarts:
+                    type: integer
+                    description: How often the workers may restart after a failure of their own.
+                    default: 3
+                  hangTimeoutSeconds:
+                    type: integer
+                    description: How long the job may make no progress.
+                  startupTimeoutSeconds:
+                    type: integer
+                    description: How long the pods may take to meet.
+                  minInstances:
+                    type: integer
+                    description: The fewest pods that the job may shrink to.
+                  preload:
+                    type: array
+                    description: Python modules to keep imported between restarts.
+                    items:
+                      type: string
+                  resumeArgument:
+                    type: string
+                    description: The script's flag that receives the newest checkpoint.
+              sharedMemory:
+                description: The size of /dev/shm, such as 1Gi. By default only the pod's memory limits it.
+                x-kubernetes-int-or-string: true
+              disableProfiler:
+                type: boolean
+                description: Leaves CPU, memory and GPU use out of the metrics.
+                default: false
+              suspend:
+                type: boolean
+                description: Stops the job and frees its pods. Not supported yet.
+                default: false
+              activeDeadlineSeconds:
+                type: integer
+                description: >-
+                  The job fails this long after status.startTime, whether it waits or runs. It may be changed.
+              ttlSecondsAfterFinished:
+                type: integer
+                description: Deletes the job this long after it ends. Not supported yet.
+              podTemplate:
+                type: object
+                description: >-
+                  A pod's metadata and spec, merged over the generated pod. The agent's container is named trainer.
+                x-kubernetes-preserve-unknown-fields: true
+          status:
+            type: object
+            description: What the job is doing, or why it stopped.
+            properties:
+              phase:
+                type: string
+                description: Pending, Running, Restarting, Suspended, Succeeded or Failed.
+              conditions:
+                type: array
+                description: Created and Running; at the end also Succeeded or Failed.
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: What the condition is about.
+                    status:
+                      type: string
+                      description: True or False.
+                    reason:
+                      type: string
+                      description: The cause, in one word.
+                    message:
+                      type: string
+                      description: The cause, in full.
+                    lastTransitionTime:
+                      type: string
+                      description: When status last changed.
+                      format: date-time
+                    observedGeneration:
+                      type: integer
+                      description: The generation that it was set from.
+              observedGeneration:
+                type: integer
+                description: The generation that the operator last acted on.
+              startTime:
+                type: string
+                description: When the operator first saw the job.
+                format: date-time
+              completionTime:
+                type: string
+                description: When the job succeeded or failed.
+                format: date-time
+              restarts:
+                type: integer
+                description: How often the workers were restarted.
+              progress:
+                type: object
+                description: How far training is, refreshed every few seconds.
+                properties:
+                  step:
+                    type: integer
+                    description: Weight updates made.
+                  total:
+                    type: integer
+                    description: Weight updates planned.
+                  loss:
+                    type: number
+                    description: The latest step's loss.
+                  samplesPerSecond:
+                    type: number
+                    description: The speed of the whole job.
+                  secondsLeft:
+                    type: integer
+                    description: An estimate of the time until the last step.
+              metrics:
+                type: object
+                description: The final figures, with the keys of all_results.json.
+                additionalProperties:
+                  type: number
+              modelRevision:
+                type: string
+                description: The Hub commit that every pod loaded.
+              lastFailure:
+                type: object
+                description: The first failure, which stopped the job.
+                properties:
+                  rank:
+                    type: integer
+                    description: The worker that failed, if it was one.
+                  pod:
+                    type: string
+                    description: Its pod.
+                  node:
+                    type: string
+                    description: Its node.
+                  reason:
+                    type: string
+                    description: The cause, in one word.
+                  exitCode:
+                    type: integer
+                    description: The exit code; -N after signal N.
+                  message:
+                    type: string
+                    description: The cause in full, with the worker's last error.
+              resolved:
+                type: object
+                description: >-
+                  What the operator's settings gave when the job started. Later changes to them do not reach the job.
+                properties:
+                  gpusPerInstance:
+                    type: integer
+                    description: GPUs for each pod.
+                  processesPerInstance:
+                    type: integer
+                    description: Workers in each pod.
+                  backend:
+                    type: string
+                    description: nccl or gloo.
+                  image:
+                    type: string
+                    description: The pods' image.
+                  podTemplate:
+                    type: object
+                    description: The instance type's and the cluster's pod settings, which lie under the job's own.
+                    x-kubernetes-preserve-unknown-fields: true
