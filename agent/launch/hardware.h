@@ -1,0 +1,24 @@
+// The processors and GPUs that this process may use.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace muster::agent {
+
+// The container's CPU limit, rounded down but at least 1, if it has one.
+std::optional<int64_t> cpuLimit(const std::filesystem::path& cgroupRoot = "/sys/fs/cgroup");
+
+// The processors it may run on, or the limit if that is lower.
+int64_t usableCpus();
+
+// The entries of a CUDA_VISIBLE_DEVICES value that CUDA uses: indices and UUIDs, up to the first that is neither.
+std::vector<std::string> parseVisibleDevices(const std::string& value);
+
+// The GPUs that the driver has and CUDA_VISIBLE_DEVICES allows, named as in that variable.
+std::vector<std::string> visibleGpus();
+
+}  // namespace muster::agent

@@ -1,0 +1,35 @@
+// Serves /metrics for Prometheus, from a thread of its own. Thread-safe.
+#pragma once
+
+#include <sys/types.h>
+
+#include <memory>
+
+#include "agent/metrics/worker_report.h"
+#include "protocol/messages.h"
+
+namespace prometheus {
+class Exposer;
+}
+
+namespace muster::agent {
+
+class Exporter {
+ public:
+  // Throws std::runtime_error if it cannot listen.
+  explicit Exporter(const protocol::AgentConfig& config);
+  ~Exporter();
+
+  int port() const;
+
+  // A pid of 0 says that the worker has ended; its last report stays.
+  void setProcess(size_t localRank, pid_t pid);
+  void setReport(size_t localRank, const WorkerReport& report);
+
+ private:
+  class Collector;
+  std::shared_ptr<Collector> collector_;
+  std::unique_ptr<prometheus::Exposer> exposer_;
+};
+
+}  // namespace muster::agent

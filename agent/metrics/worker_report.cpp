@@ -1,0 +1,70 @@
+#include "agent/metrics/worker_report.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/text.h"
+
+namespace muster::agent {
+namespace {
+
+// Steps vary with their rows' lengths; this much of each new one goes into the estimate of the time left.
+constexpr double kSmoothing = 0.2;
+
+// The status is read by people, and kubectl prints every digit.
+std::optional<double> toFourDigits(std::optional<double> value) {
+  if (!value) return std::nullopt;
+  return std::strtod(fmt::format("{:.4g}", std::clamp(*value, -1e300, 1e300)).c_str(), nullptr);
+}
+
+int64_t toCount(double value) { return std::llround(std::clamp(value, 0.0, 1e15)); }
+
+}  // namespace
+
+bool WorkerReport::read(std::string_view line) {
+  if (!line.starts_with("{\"muster\"")) return false;
+  const Json parsed = Json::parse(line, nullptr, false);
+  const Json& report = lookup(parsed, {"muster"});
+  if (!report.is_object()) return false;
+
+  if (report.contains("step")) values_.erase("loss");  // A step without one had none that was finite.
+  for (const char* name :
+       {"step", "totalSteps", "epoch", "loss", "learningRate", "samplesPerSecond", "tokensPerSecond", "stepSeconds"}) {
+    if (const Json& number = lookup(report, {name}); number.is_number()) values_[name] = number.get<double>();
+  }
+  if (const Json& seconds = lookup(report, {"stepSeconds"}); seconds.is_number()) {
+    typicalStepSeconds_ =
+        std::lerp(typicalStepSeconds_, seconds.get<double>(), typicalStepSeconds_ > 0 ? kSmoothing : 1);
+  }
+  if (const Json& figures = lookup(report, {"metrics"}); figures.is_object()) {
+    metrics.clear();
+    for (const auto& [name, figure] : figures.items()) {
+      if (figure.is_number()) metrics[name] = figure.get<double>();
+    }
+  }
+  if (const std::string revision = lookupText(report, {"modelRevision"}); !revision.empty()) {
+    modelRevision = abbreviate(revision, 128);
+  }
+  return true;
+}
+
+std::optional<double> WorkerReport::value(const std::string& name) const {
+  const auto found = values_.find(name);
+  return found == values_.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::optional<api::Progress> WorkerReport::progress() const {
+  if (!value("step")) return std::nullopt;
+  api::Progress progress{.step = toCount(*value("step")),
+                         .total = toCount(value("totalSteps").value_or(0)),
+                         .loss = toFourDigits(value("loss")),
+                         .samplesPerSecond = toFourDigits(value("samplesPerSecond"))};
+  if (typicalStepSeconds_ > 0 && progress.total > 0) {
+    progress.secondsLeft = toCount(typicalStepSeconds_ * static_cast<double>(progress.total - progress.step));
+  }
+  return progress;
+}
+
+}  // namespace muster::agent

@@ -1,0 +1,149 @@
+#include "agent/supervisor/process.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstring>
+#include <fstream>
+
+#include "common/text.h"
+
+namespace muster::agent {
+namespace {
+
+struct Pipe {
+  FileDescriptor reader, writer;
+};
+
+Pipe makePipe() {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) throwErrno("cannot make a pipe");
+  return {FileDescriptor(ends[0]), FileDescriptor(ends[1])};
+}
+
+std::vector<char*> pointersTo(const std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+// Between fork and exec, where a program with threads may make system calls only.
+bool prepareChild(const Command& command, pid_t parent, int output, int errors, long descriptorLimit) {
+  if (::setsid() < 0 || ::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || ::getppid() != parent) return false;
+  for (int signal = 1; signal < NSIG; ++signal) ::signal(signal, SIG_DFL);
+  sigset_t none;
+  ::sigemptyset(&none);
+  ::sigprocmask(SIG_SETMASK, &none, nullptr);
+
+  if (::dup2(::open("/dev/null", O_RDONLY), STDIN_FILENO) < 0 || ::dup2(output, STDOUT_FILENO) < 0 ||
+      ::dup2(errors, STDERR_FILENO) < 0) {
+    return false;
+  }
+  // Asio opens its sockets without close-on-exec, and a worker that held one would hide this process's death.
+  for (int descriptor = kInheritedSocket; descriptor < descriptorLimit; ++descriptor) {
+    ::fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+  }
+  if (command.socket >= 0 &&
+      (::dup2(command.socket, kInheritedSocket) < 0 || ::fcntl(kInheritedSocket, F_SETFD, 0) < 0)) {
+    return false;
+  }
+  return command.directory.empty() || ::chdir(command.directory.c_str()) == 0;
+}
+
+long pastHighestDescriptor() {
+  long highest = 0;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+    highest = std::max(highest, std::stol(entry.path().filename()));
+  }
+  return highest + 1;
+}
+
+}  // namespace
+
+Environment currentEnvironment() {
+  Environment environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (const char* equals = std::strchr(*entry, '=')) {
+      environment.emplace(std::string(*entry, equals - *entry), equals + 1);
+    }
+  }
+  return environment;
+}
+
+Process spawn(const Command& command) {
+  std::vector<std::string> assignments;
+  assignments.reserve(command.environment.size());
+  for (const auto& [name, value] : command.environment) assignments.push_back(name + "=" + value);
+  const std::vector<char*> argv = pointersTo(command.argv);
+  const std::vector<char*> envp = pointersTo(assignments);
+  Pipe output = makePipe();
+  Pipe errors = makePipe();
+  Pipe verdict = makePipe();  // Closed by a successful exec; otherwise it carries errno.
+  const long descriptorLimit = pastHighestDescriptor();
+  const pid_t parent = ::getpid();
+
+  const pid_t pid = ::fork();
+  if (pid < 0) throwErrno("cannot start " + command.argv.front());
+  if (pid == 0) {
+    if (prepareChild(command, parent, output.writer.get(), errors.writer.get(), descriptorLimit)) {
+      ::execve(argv.front(), argv.data(), envp.data());
+    }
+    const int cause = errno;
+    std::ignore = ::write(verdict.writer.get(), &cause, sizeof cause);
+    ::_exit(127);
+  }
+
+  verdict.writer = FileDescriptor();
+  if (int cause = 0; TEMP_FAILURE_RETRY(::read(verdict.reader.get(), &cause, sizeof cause)) > 0) {
+    TEMP_FAILURE_RETRY(::waitpid(pid, nullptr, 0));
+    errno = cause;
+    throwErrno("cannot run " + command.argv.front());
+  }
+  ::fcntl(output.reader.get(), F_SETFL, O_NONBLOCK);
+  ::fcntl(errors.reader.get(), F_SETFL, O_NONBLOCK);
+  return {.pid = pid, .output = std::move(output.reader), .errors = std::move(errors.reader)};
+}
+
+std::vector<std::string> processStat(pid_t pid) {
+  std::string stat;
+  std::ifstream file("/proc/" + std::to_string(pid) + "/stat");
+  std::getline(file, stat, '\0');
+  // The program's name comes before, in brackets, and may hold anything.
+  const size_t nameEnd = stat.rfind(") ");
+  return nameEnd == std::string::npos ? std::vector<std::string>() : split(stat.substr(nameEnd + 2), ' ');
+}
+
+std::vector<pid_t> childrenOf(pid_t parent) {
+  std::vector<pid_t> children;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
+    const std::string name = entry.path().filename();
+    if (name.find_first_not_of("0123456789") != std::string::npos) continue;
+    const auto stat = processStat(std::stoi(name));
+    if (stat.size() > 1 && stat[1] == std::to_string(parent)) children.push_back(std::stoi(name));
+  }
+  return children;
+}
+
+void killChildren() {
+  for (auto children = childrenOf(::getpid()); !children.empty(); children = childrenOf(::getpid())) {
+    for (const pid_t child : children) ::kill(child, SIGKILL);
+    for (const pid_t child : children) TEMP_FAILURE_RETRY(::waitpid(child, nullptr, 0));
+  }
+}
+
+std::string signalName(int signal) {
+  const char* name = ::sigabbrev_np(signal);
+  return name == nullptr ? "signal " + std::to_string(signal) : std::string("SIG") + name;
+}
+
+std::string describeExit(int exitCode) {
+  return exitCode < 0 ? "was killed by " + signalName(-exitCode) : "exited with code " + std::to_string(exitCode);
+}
+
+}  // namespace muster::agent

@@ -1,0 +1,60 @@
+#include "protocol/sockets.h"
+
+#include <arpa/inet.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+namespace muster::protocol {
+namespace {
+
+union Address {
+  sockaddr any;
+  sockaddr_in v4;
+  sockaddr_in6 v6;
+};
+
+FileDescriptor openSocket(int family) { return FileDescriptor(::socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0)); }
+
+FileDescriptor bindTo(const Endpoint& endpoint) {
+  const bool everywhere = endpoint.address.empty();
+  const bool v6 = everywhere ? hasIpv6() : endpoint.address.find(':') != std::string::npos;
+  Address address{.v6 = {}};
+  address.any.sa_family = v6 ? AF_INET6 : AF_INET;
+  (v6 ? address.v6.sin6_port : address.v4.sin_port) = htons(endpoint.port);
+  void* host = v6 ? static_cast<void*>(&address.v6.sin6_addr) : &address.v4.sin_addr;
+  if (!everywhere && ::inet_pton(address.any.sa_family, endpoint.address.c_str(), host) != 1) {
+    errno = EINVAL;
+    throwErrno("cannot listen on " + endpoint.address);
+  }
+
+  FileDescriptor socket = openSocket(address.any.sa_family);
+  const int on = 1;
+  const int off = 0;
+  ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  if (v6) ::setsockopt(socket.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
+  if (::bind(socket.get(), &address.any, sizeof address) != 0) {
+    throwErrno("cannot listen on port " + std::to_string(endpoint.port));
+  }
+  return socket;
+}
+
+}  // namespace
+
+bool hasIpv6() { return openSocket(AF_INET6).get() >= 0; }
+
+FileDescriptor listenOn(const Endpoint& endpoint) {
+  FileDescriptor socket = bindTo(endpoint);
+  if (::listen(socket.get(), SOMAXCONN) != 0) throwErrno("cannot listen on port " + std::to_string(endpoint.port));
+  return socket;
+}
+
+FileDescriptor reservePort() { return bindTo({}); }
+
+int portOf(const FileDescriptor& socket) {
+  Address address{.v6 = {}};
+  socklen_t size = sizeof address;
+  if (::getsockname(socket.get(), &address.any, &size) != 0) throwErrno("cannot read a socket's port");
+  return ntohs(address.any.sa_family == AF_INET6 ? address.v6.sin6_port : address.v4.sin_port);
+}
+
+}  // namespace muster::protocol

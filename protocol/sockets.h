@@ -1,0 +1,36 @@
+// TCP addresses and bound sockets. Failures throw std::system_error.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "common/files.h"
+
+namespace muster::protocol {
+
+struct Endpoint {
+  std::string address;  // An IP address, so that nothing waits for DNS.
+  int64_t port = 0;
+
+  bool operator==(const Endpoint&) const = default;
+
+  void fields(auto&& field) {
+    field("address", address);
+    field("port", port);
+  }
+};
+
+inline constexpr const char* kLoopback = "127.0.0.1";
+
+// A kernel may have been started without it.
+bool hasIpv6();
+
+// An empty address is every address, IPv4 and IPv6; port 0 is a free one.
+FileDescriptor listenOn(const Endpoint& endpoint);
+
+// Holds a free port without listening. Nothing else is given that port, yet a server can still take it by number.
+FileDescriptor reservePort();
+
+int portOf(const FileDescriptor& socket);
+
+}  // namespace muster::protocol
