@@ -1,0 +1,46 @@
+# Every target first installs what it needs, so each works on a fresh Debian 12 or Ubuntu machine.
+
+export PATH := $(CURDIR)/.deps/venv/bin:$(PATH)
+JOBS := $(shell scripts/jobs.sh)
+PYTEST := .deps/venv/bin/pytest
+SELECTION := not long
+SANITIZED_TESTS := tests/agent tests/operator tests/kube tests/webhook
+
+.PHONY: build run test test-full lint format images
+.NOTPARALLEL:
+
+build:
+	scripts/setup.sh build torch gtest
+	.deps/venv/bin/cmake --preset default
+	.deps/venv/bin/cmake --build --preset default --parallel $(JOBS)
+
+run: build
+	scripts/setup.sh wordnet
+	.deps/venv/bin/python scripts/wordnet_data.py .deps/data/wordnet
+	build/bin/muster run --local --dir runs examples/quickstart.yaml
+
+test: build
+	scripts/setup.sh wordnet pytest cluster
+	.deps/venv/bin/ctest --preset default --parallel $(JOBS)
+	$(PYTEST) -m '$(SELECTION)'
+	.deps/venv/bin/cmake --preset sanitize
+	.deps/venv/bin/cmake --build --preset sanitize --parallel $(JOBS)
+	.deps/venv/bin/ctest --preset sanitize --parallel $(JOBS)
+	MUSTER_BUILD_DIR=build-sanitize $(PYTEST) -m '$(SELECTION)' $(wildcard $(SANITIZED_TESTS))
+
+test-full: SELECTION :=
+test-full: test
+
+# clang-tidy takes each file's flags from the configured build.
+lint:
+	scripts/setup.sh build torch gtest pytest lint
+	.deps/venv/bin/cmake --preset default
+	scripts/lint.sh
+
+format:
+	scripts/setup.sh lint
+	scripts/lint.sh --format
+
+# make images REGISTRY=registry.example.com/team also pushes them. scripts/images.sh has the other choices.
+images:
+	scripts/images.sh $(if $(REGISTRY),--registry '$(REGISTRY)' --push) $(IMAGES)

@@ -1,0 +1,134 @@
+#!/usr/bin/env bash
+# Installs what Muster needs on Debian 12 or Ubuntu 24.04. What is already there is left alone.
+#
+# usage: scripts/setup.sh PART...
+#
+#   build     the compiler, CMake and the C++ libraries
+#   torch     LibTorch
+#   gtest     GoogleTest
+#   wordnet   the quick start's data
+#   pytest    pytest, and Transformers as the reference
+#   lint      the formatters and linters
+#   cluster   Kubernetes and Helm (only with micromamba), containerd and Prometheus
+#   images    what scripts/images.sh needs besides Docker, Podman or Buildah
+#   buildah   Buildah
+#
+# Debian's packages go to the system, through sudo unless run as root. The rest goes under .deps/.
+set -euo pipefail
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/common.sh"
+
+# Another interpreter on PATH may be one that the pinned wheels do not support.
+PYTHON=/usr/bin/python3
+apt_updated=false
+
+apt_update() {
+  $apt_updated || as_root apt-get update -qq
+  apt_updated=true
+}
+
+is_installed() { [[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null) == installed* ]]; }
+
+apt_install() {
+  local package missing=()
+  for package; do is_installed "$package" || missing+=("$package"); done
+  ((${#missing[@]})) || return 0
+  say "Installing ${missing[*]}"
+  apt_update
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends --no-remove \
+    -o DPkg::Lock::Timeout=300 "${missing[@]}"
+}
+
+# Unpacks packages under .deps/debian. Installed, they would start services and displace Docker's own containerd.
+apt_unpack() {
+  local package folder=$DEPS/debian
+  for package; do
+    [[ ! -e $folder/.unpacked-$package ]] || continue
+    say "Unpacking $package"
+    apt_update
+    mkdir -p "$folder"
+    (
+      cd "$folder"
+      rm -f "$package"_*.deb
+      apt-get download -qq -o APT::Sandbox::User=root "$package"
+      dpkg-deb --extract "$package"_*.deb .
+      rm "$package"_*.deb
+      touch ".unpacked-$package"
+    )
+  done
+}
+
+# pip_install NAME [FLAG...]: installs requirements/NAME.txt into .deps/venv, unless no pin has changed since.
+pip_install() {
+  local name=$1 stamp=$DEPS/venv/.installed-$1 pins
+  shift
+  pins=$(cat "$ROOT"/requirements/*.txt | sha256sum)
+  [[ ! -e $stamp || $(<"$stamp") != "$pins" ]] || return 0
+  if [[ ! -x $DEPS/venv/bin/pip ]]; then
+    apt_install ca-certificates python3-venv
+    $PYTHON -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+      die "$PYTHON is older than 3.11: Muster builds on Debian 12, Ubuntu 24.04 and later"
+    $PYTHON -m venv "$DEPS/venv"
+  fi
+  say "Installing requirements/$name.txt"
+  "$DEPS/venv/bin/pip" install --quiet --disable-pip-version-check --requirement "$ROOT/requirements/$name.txt" "$@"
+  echo "$pins" >"$stamp"
+}
+
+setup_build() {
+  apt_install ccache g++ make pkg-config libboost-dev libcli11-dev libcpprest-dev libcurl4-openssl-dev libgloo-dev \
+    libspdlog-dev libssl-dev libutf8proc-dev libyaml-cpp-dev nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev
+  pip_install build
+}
+
+setup_torch() { pip_install torch; }
+
+setup_gtest() { apt_install libgmock-dev libgtest-dev; }
+
+setup_wordnet() { apt_install wordnet-base; }
+
+setup_pytest() {
+  apt_install openssl procps
+  pip_install test
+}
+
+setup_lint() {
+  apt_install git jq
+  pip_install lint
+}
+
+setup_cluster() {
+  local pins=$ROOT/requirements/cluster.txt stamp=$DEPS/cluster/.installed action=create
+  apt_unpack prometheus
+  if ! cmp --silent "$pins" "$stamp"; then
+    if ! command -v micromamba >/dev/null; then
+      say "Without micromamba there is no Kubernetes, and the cluster tests are skipped." \
+        "To get it, see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
+      return
+    fi
+    say "Installing requirements/cluster.txt"
+    [[ ! -d $DEPS/cluster/conda-meta ]] || action=install
+    micromamba "$action" --yes --quiet --prefix "$DEPS/cluster" --override-channels --channel conda-forge --file "$pins"
+    cp "$pins" "$stamp"
+  fi
+  apt_install conntrack iproute2 iptables libseccomp2 openssl procps
+  apt_unpack busybox-static containerd containernetworking-plugins runc
+}
+
+setup_images() { apt_install mmdebstrap patchelf; }
+
+setup_buildah() { apt_install buildah; }
+
+if (($# == 0)) || [[ $1 == --help || $1 == -h ]]; then
+  usage
+  exit $(($# == 0))
+fi
+for part; do
+  declare -F "setup_$part" >/dev/null || die "there is no part '$part'; see scripts/setup.sh --help"
+done
+command -v apt-get >/dev/null || die "the set-up needs apt: use Debian 12 or Ubuntu 24.04"
+
+mkdir -p "$DEPS"
+exec {lock}<"$DEPS"
+flock "$lock"
+for part; do "setup_$part"; done
