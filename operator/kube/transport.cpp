@@ -18,15 +18,16 @@ namespace {
 
 namespace http = web::http;
 
-// Nothing that runs on the pool ever waits, so a few threads serve any number of requests.
-constexpr size_t kPoolThreads = 2;
+// Nothing that runs on the pool ever waits, so one thread serves any number of requests. With more, cpprestsdk may
+// close a socket on one while another reads from it.
+constexpr size_t kPoolThreads = 1;
 // Past this much unread, the socket is left alone until the reader has caught up.
 constexpr size_t kUnreadLimit = 1 << 20;
 
 void startThreadPool() {
   static std::once_flag once;
   std::call_once(once, [] {
-    // In this order, so that at exit the threads end before OpenSSL does.
+    // In this order, so that at exit the thread ends before OpenSSL does.
     OPENSSL_init_ssl(0, nullptr);
     crossplat::threadpool::initialize_with_threads(kPoolThreads);
   });
@@ -92,7 +93,7 @@ web::web_proxy parseProxy(const std::string& text) {
 
 }  // namespace
 
-// Takes a response from the pool's threads and hands it to the caller's. cpprestsdk writes the body straight into it:
+// Takes a response from the pool's thread and hands it to the caller's. cpprestsdk writes the body straight into it:
 // its own streams hold small pieces back and buffer without limit.
 class Response::Inbox : public Concurrency::streams::details::basic_producer_consumer_buffer<uint8_t> {
  public:
@@ -143,7 +144,8 @@ class Response::Inbox : public Concurrency::streams::details::basic_producer_con
     abandoned_ = true;
     const bool running = !ended_;
     resume(lock);
-    if (running) cancellation_.cancel();
+    // On the pool's thread, as it closes the socket.
+    if (running) pplx::create_task([cancellation = cancellation_] { cancellation.cancel(); });
   }
 
  private:
@@ -264,8 +266,6 @@ Response Transport::send(const Request& request, const std::string& bearerToken)
   message.set_request_uri(request.target);
   if (!request.body.empty()) message.set_body(request.body, request.contentType);
   auto& headers = message.headers();
-  // set_body appends a charset, and the API server matches the types of patches exactly.
-  if (!request.body.empty()) headers.set_content_type(request.contentType);
   headers.add("Accept", "application/json, */*");
   headers.add("User-Agent", "muster/" MUSTER_VERSION);
   if (!endpoint_->hostHeader.empty()) headers.add("Host", endpoint_->hostHeader);

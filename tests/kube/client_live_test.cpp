@@ -86,6 +86,14 @@ TEST(Route, KeepsAPathPrefixWaitsWhenToldAndFollowsNoRedirect) {
   EXPECT_THAT(failureOf([&] { impatient.get(kPods, "a", "silent"); }).message, HasSubstr("no answer in 1 s"));
 }
 
+TEST(Route, ListsInOnePieceWhenItsPagesExpire) {
+  Config config = adminConfig();
+  config.server = setting("GATEWAY");
+  const List list = Client(config).list(kPods);
+  ASSERT_EQ(list.items.size(), 1);
+  EXPECT_EQ(list.items[0]["page"], "whole");
+}
+
 TEST(Identity, ShowsAClientCertificate) {
   Config config = anonymous();
   config.clientCertificate = serverFile("carol.crt");

@@ -103,6 +103,12 @@ class Gateway(Handler):
             self.close_connection = True
         elif name == "silent":
             self.stay_silent()
+        elif "continue=" in name:
+            self.reply(410)
+        elif name.startswith("pods?limit="):
+            self.reply(200, b'{"metadata": {"continue": "expired"}, "items": [{"page": "first"}]}')
+        elif name == "pods":
+            self.reply(200, b'{"items": [{"page": "whole"}]}')
         else:
             self.reply(200, json.dumps({"path": self.path}).encode())
 
