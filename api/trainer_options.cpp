@@ -28,6 +28,10 @@ std::string withUnderscores(std::string name) {
   return name;
 }
 
+bool isOptionName(std::string_view word) {
+  return word.size() > 2 && word.starts_with("--") && std::isalpha(static_cast<unsigned char>(word[2])) != 0;
+}
+
 std::string shown(const Json& value) { return abbreviate(toText(value), 80); }
 
 template <typename Table>
@@ -66,6 +70,9 @@ class Parser {
     if (!given_.insert(name).second) return fault(key, "is given twice, with dashes and with underscores; keep one");
 
     if (const TrainerOption* option = findByName(trainerOptionTable(), name)) {
+      if (value.is_string() && isOptionName(value.get<std::string>())) {
+        return fault(key, "found " + shown(value) + ", which a command line would take for the next option");
+      }
       if (assignOption(*option, value, options_)) return;
       unreadable_.insert(name);
       const bool needsQuotes = option->accepts() == "text" && !value.is_structured();
@@ -184,10 +191,6 @@ class Parser {
   std::set<std::string> unreadable_;
   std::set<std::string> misspelt_;
 };
-
-bool isOptionName(std::string_view word) {
-  return word.size() > 2 && word.starts_with("--") && std::isalpha(static_cast<unsigned char>(word[2])) != 0;
-}
 
 }  // namespace
 

@@ -1,0 +1,224 @@
+#include "api/trainer_options.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <spdlog/fmt/fmt.h>
+
+#include <random>
+#include <set>
+
+#include "api/trainer_option_table.h"
+#include "common/files.h"
+#include "common/text.h"
+
+namespace muster::api {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::Not;
+using ::testing::Pair;
+using Lines = std::vector<std::string>;
+
+struct Parsed {
+  TrainerOptions options;
+  Lines faults;
+  Lines warnings;
+};
+
+Parsed parseExactly(const Json& hyperparameters) {
+  Findings findings;
+  Parsed parsed{parseTrainerOptions(hyperparameters, "", findings)};
+  for (const Finding& fault : findings.faults) parsed.faults.push_back(fault.text());
+  for (const Finding& warning : findings.warnings) parsed.warnings.push_back(warning.text());
+  return parsed;
+}
+
+Json validJobWith(const std::string& members) {
+  Json job = {{"model_name_or_path", "bert"}, {"task_name", "mrpc"}, {"do_train", true}};
+  job.update(Json::parse("{" + members + "}"));
+  return job;
+}
+
+Parsed parse(const std::string& members) { return parseExactly(validJobWith(members)); }
+
+TEST(TrainerOptions, DefaultsAreThoseOfTransformers) {
+  const TrainerOptions options = parse("").options;
+  EXPECT_EQ(options.learningRate, 5e-5);
+  EXPECT_EQ(options.numTrainEpochs, 3);
+  EXPECT_EQ(options.perDeviceTrainBatchSize, 8);
+  EXPECT_EQ(options.adamEpsilon, 1e-8);
+  EXPECT_EQ(options.maxGradNorm, 1);
+  EXPECT_EQ(options.seed, 42);
+  EXPECT_EQ(options.textColumnDelimiter, " ");
+  EXPECT_FALSE(options.maxSteps || options.doRegression || options.fp16 || options.doEval);
+}
+
+TEST(TrainerOptions, TakeValuesAsPeopleWriteThem) {
+  const auto [options, faults, warnings] =
+      parse(R"("learning_rate": "2e-5", "do_eval": "True", "fp16": "YES", "bf16": 0,
+      "seed": 3.0, "max-seq-length": "64", "max_steps": -1, "weight_decay": null, "task_name": "MRPC", "output_dir": 7,
+      "config_overrides": "num_hidden_layers=2, hidden_act = relu,", "max_eval_samples": "1e3")");
+  EXPECT_THAT(faults, IsEmpty());
+  EXPECT_EQ(options.learningRate, 2e-5);
+  EXPECT_TRUE(options.doEval && options.fp16 && !options.bf16 && !options.maxSteps);
+  EXPECT_EQ(options.seed, 3);
+  EXPECT_EQ(options.maxSeqLength, 64);
+  EXPECT_EQ(options.maxEvalSamples, 1000);
+  EXPECT_EQ(options.taskName, "mrpc");
+  EXPECT_EQ(options.outputDir, "7");
+  EXPECT_THAT(options.configOverrides, ElementsAre(Pair("hidden_act", "relu"), Pair("num_hidden_layers", "2")));
+  EXPECT_THAT(parse(R"("config_overrides": {"dropout": 0.5})").options.configOverrides,
+              ElementsAre(Pair("dropout", "0.5")));
+}
+
+TEST(TrainerOptions, AcceptWhatTheTrainerDoesAnyway) {
+  EXPECT_THAT(
+      parse(R"("optim": "adamw_torch", "lr_scheduler_type": "linear", "report_to": "none", "save_strategy": false,
+      "eval_strategy": "no", "pad_to_max_length": "False", "overwrite_output_dir": true, "label_smoothing_factor": 0.0)")
+          .faults,
+      IsEmpty());
+  EXPECT_THAT(parse(R"("report_to": [])").faults, IsEmpty());
+  EXPECT_THAT(parse(R"("report_to": ["None"])").faults, IsEmpty());
+}
+
+TEST(TrainerOptions, ReportOneMistakeOnce) {
+  const std::pair<const char*, const char*> cases[] = {
+      {R"("learning_rate": "fast")", R"(learning_rate: found "fast"; expected a number from 0 to 1)"},
+      {R"("learning_rate": "nan")", "expected a number"},
+      {R"("learning_rate": "0,001")", "expected a number"},
+      {R"("seed": 1.5)", "seed: found 1.5; expected a whole number from 0 to 4294967295"},
+      {R"("per_device_train_batch_size": 0)", "expected a whole number from 1 to 65536"},
+      {R"("adam_beta1": 1)", "from 0 to below 1"},
+      {R"("num_train_epochs": 0)", "above 0"},
+      {R"("do_train": "maybe")", "expected true or false"},
+      {R"("model_name_or_path": ["a"])", "expected text"},
+      {R"("model_revision": 1.10)", "put it in quotes"},
+      {R"("config_overrides": "a=1,b")", "expected key=value pairs"},
+      {R"("config_overrides": "a=1,a=2")", "expected key=value pairs"},
+      {R"("learning_rte": 1e-5)", R"(did you mean "learning_rate"?)"},
+      {R"("epochs": 3)", R"(did you mean "num_train_epochs"?)"},
+      {R"("do_train": null, "do_trian": true)", R"(did you mean "do_train"?)"},
+      {R"("task_name": "sst-2")", R"(did you mean "sst2"?)"},
+      {R"("task_name": "pretrain", "train_file": "a.txt")", R"("pretrain" is not supported yet)"},
+      {R"("optim": "lamb")", R"(optim: "lamb" is not supported yet; use adamw_torch)"},
+      {R"("report_to": ["none", "wandb"])", "not supported yet"},
+      {R"("do_predict": true)", "not supported yet"},
+      {R"("save_steps": 500)", "save_steps: is not supported yet"},
+      {R"("pipeline_cuts": [12])", "not supported yet"},
+      {R"("fp16": true, "bf16": true)", "choose one"},
+      {R"("do-train": true)", "given twice"},
+      {R"("model_name_or_path": null)", "model_name_or_path: is missing"},
+      {R"("do_train": false)", "nothing to do"},
+      {R"("train_file": "a.csv")", "together with task_name"},
+      {R"("label_column_name": "y")", "task_name already decides it"},
+      {R"("task_name": null)", "train_file: is missing"},
+      {R"("task_name": null, "train_file": "a.csv", "do_eval": true)", "validation_file: is missing"},
+      {R"("task_name": null, "train_file": "a.xlsx")", "expected a name that ends in .csv"},
+      {R"("task_name": null, "train_file": "a.csv", "text_column_names": "a,label")", "a column of its own"},
+      {R"("task_name": null, "train_file": "a.csv", "text_pair_column_names": "b")", "text_column_names: is missing"},
+  };
+  for (const auto& [members, message] : cases)
+    EXPECT_THAT(parse(members).faults, ElementsAre(HasSubstr(message))) << members;
+}
+
+TEST(TrainerOptions, ReportEveryFaultUnderItsPath) {
+  Findings findings;
+  parseTrainerOptions(validJobWith(R"("sed": 1, "max_steps": "x", "fp16": 1, "bf16": 1)"), "spec.hyperparameters.",
+                      findings);
+  parseTrainerOptions(Json::array(), "spec.hyperparameters.", findings);
+  Lines paths;
+  paths.reserve(findings.faults.size());
+  for (const Finding& fault : findings.faults) paths.push_back(fault.path);
+  EXPECT_THAT(paths, ElementsAre("spec.hyperparameters.max_steps", "spec.hyperparameters.sed",
+                                 "spec.hyperparameters.fp16", "spec.hyperparameters"));
+  EXPECT_EQ(parseExactly(nullptr).faults.size(), 2);
+  EXPECT_THAT(parse(R"("hub_token": "hf_secret")").faults, ElementsAre(Not(HasSubstr("hf_secret"))));
+}
+
+TEST(TrainerOptions, WarmUpByStepsOrShare) {
+  EXPECT_EQ(parse("").options.warmupStepCount(15), 0);
+  EXPECT_EQ(parse(R"("warmup_ratio": 0.1)").options.warmupStepCount(15), 2);
+  EXPECT_EQ(parse(R"("warmup_steps": 0.5)").options.warmupStepCount(15), 8);
+  const Parsed both = parse(R"("warmup_steps": 1, "warmup_ratio": 0.9)");
+  EXPECT_EQ(both.options.warmupStepCount(15), 1);
+  EXPECT_THAT(both.warnings, ElementsAre(HasSubstr("warmup_ratio: has no effect")));
+}
+
+TEST(TrainerOptions, KnowWhenTheyNeedTheDataChannel) {
+  const auto needs = [](const char* members) { return parse(members).options.needsDataChannel(); };
+  EXPECT_TRUE(needs(""));
+  EXPECT_FALSE(needs(R"("data_dir": "/data")"));
+  EXPECT_FALSE(needs(R"("train_file": "/data/a.tsv")"));
+  EXPECT_TRUE(needs(R"("train_file": "/data/a.tsv", "do_eval": true)"));
+  EXPECT_TRUE(needs(R"("task_name": null, "train_file": "a.csv")"));
+  EXPECT_FALSE(needs(R"("task_name": null, "train_file": "/a.csv")"));
+}
+
+TEST(TrainerArguments, TakeEachSpelling) {
+  Findings findings;
+  const Json parsed = hyperparametersFromArguments(
+      {"--do_train", "--max-steps", "-1", "--config_overrides=a=1", "--seed", "1", "--seed", "2", "stray", "--fp16"},
+      findings);
+  EXPECT_EQ(toText(parsed), R"({"config_overrides":"a=1","do_train":true,"fp16":true,"max_steps":"-1","seed":"2"})");
+  ASSERT_EQ(findings.faults.size(), 1);
+  EXPECT_THAT(findings.faults[0].text(), HasSubstr("stray"));
+}
+
+// The agent passes strings bare and other values as JSON text.
+TEST(TrainerArguments, PassWhateverAdmissionPassed) {
+  const Json values = Json::parse(R"([null, true, false, 0, 1, -1, 3.0, 0.25, 2e-5, 1e30, "", " ", "no", "True", "2e-5",
+      "a,b", "a=1", "x.csv", "--seed", "--", "[", "linear", [], ["a", "b"], ["none"], {}, {"a": 1}, {"a": [1]}])");
+  std::mt19937 random(1);
+  int admitted = 0;
+  for (int trial = 0; trial < 2000; ++trial) {
+    Json job = validJobWith(trial % 2 == 0 ? "" : R"("task_name": null, "train_file": "a.csv")");
+    const std::string_view name = trial % 5 == 0 ? fixedTrainerOptionTable()[random() % 20].name
+                                                 : trainerOptionTable()[random() % trainerOptionTable().size()].name;
+    job[std::string(name)] = values[random() % values.size()];
+    if (!parseExactly(job).faults.empty()) continue;
+    ++admitted;
+    Lines arguments;
+    for (const auto& [key, value] : job.items()) {
+      arguments.insert(arguments.end(), {"--" + key, value.is_string() ? value.get<std::string>() : toText(value)});
+    }
+    Findings findings;
+    parseTrainerOptions(hyperparametersFromArguments(arguments, findings), "--", findings);
+    EXPECT_TRUE(findings.ok()) << toText(job);
+  }
+  EXPECT_GT(admitted, 300);
+}
+
+TEST(TrainerOptionTable, HasUniqueNamesAndValidDefaults) {
+  std::set<std::string_view> names;
+  for (const auto& option : fixedTrainerOptionTable()) EXPECT_TRUE(names.insert(option.name).second) << option.name;
+  const std::string help = trainerOptionsHelp();
+  for (const auto& option : trainerOptionTable()) {
+    EXPECT_TRUE(names.insert(option.name).second) << option.name;
+    EXPECT_THAT(help, HasSubstr(fmt::format("--{}: ", option.name)));
+    Json job = validJobWith(R"("task_name": null, "train_file": "a.csv", "validation_file": "b.csv", "do_eval": true)");
+    if (!option.defaultValue.empty()) job[std::string(option.name)] = option.defaultValue;
+    EXPECT_THAT(parseExactly(job).faults, IsEmpty());
+  }
+}
+
+TEST(TrainerOptionTable, IsWhatTheDocsList) {
+  std::string expected;
+  for (const auto& option : trainerOptionTable()) {
+    const std::string value = option.defaultValue == " " ? "a space" : std::string(option.defaultValue);
+    expected += fmt::format("| `{}` | {} | {} | {} |\n", option.name, value, option.accepts(), option.description);
+  }
+  for (const auto& option : fixedTrainerOptionTable()) {
+    if (!option.values.empty())
+      expected += fmt::format("| `{}` | {} |\n", option.name, join(split(option.values, ','), ", "));
+  }
+  std::string listed;
+  for (const std::string& line : split(readFile(MUSTER_SOURCE_DIR "/docs/hyperparameters.md"), '\n')) {
+    if (line.starts_with("| `")) listed += line + "\n";
+  }
+  EXPECT_TRUE(listed == expected) << "the tables' rows should be:\n" << expected;
+}
+
+}  // namespace
+}  // namespace muster::api

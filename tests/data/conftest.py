@@ -1,0 +1,29 @@
+import json
+import subprocess
+
+import pytest
+
+
+class ProbeError(Exception):
+    """The last line that data-probe wrote before it failed."""
+
+
+@pytest.fixture(scope="session")
+def probe(bin_dir):
+    """Runs a command of data-probe and returns its JSON. `probe.Error` is what a refusal raises."""
+
+    def run(*arguments, rows=(), **options):
+        result = subprocess.run(
+            [bin_dir.parent / "tests/data-probe", *map(str, arguments)],
+            input="".join(json.dumps(row) + "\n" for row in rows),
+            capture_output=True,
+            text=True,
+            **options,
+        )
+        assert result.returncode in (0, 1), result.stderr
+        if result.returncode == 1:
+            raise ProbeError(result.stderr.splitlines()[-1])
+        return json.loads(result.stdout)
+
+    run.Error = ProbeError
+    return run

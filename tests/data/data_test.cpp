@@ -1,0 +1,174 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include "agent/trainer/data/dataset.h"
+#include "agent/trainer/data/metrics.h"
+#include "agent/trainer/data/records.h"
+#include "agent/trainer/data/sample_order.h"
+#include "tests/support/scratch_directory.h"
+
+namespace muster::data {
+namespace {
+
+using ::testing::ElementsAre;
+using Rows = std::vector<int64_t>;
+using Values = std::vector<float>;
+
+template <typename MakeBatches>
+std::vector<Rows> globalBatches(int64_t worldSize, int64_t batchSize, MakeBatches make) {
+  std::vector<Rows> global(make(Sharding{0, worldSize, batchSize}).count());
+  for (int64_t rank = 0; rank < worldSize; ++rank) {
+    const Batches batches = make(Sharding{rank, worldSize, batchSize});
+    EXPECT_EQ(batches.count(), global.size());
+    for (int64_t batch = 0; batch < batches.count(); ++batch) {
+      const Rows rows = batches.rows(batch);
+      EXPECT_LE(rows.size(), batchSize);
+      global[batch].insert(global[batch].end(), rows.begin(), rows.end());
+      if (rank == worldSize - 1) {
+        EXPECT_EQ(batches.globalSize(batch), global[batch].size());
+      }
+    }
+  }
+  return global;
+}
+
+Rows flattened(const std::vector<Rows>& batches) {
+  Rows rows;
+  for (const Rows& batch : batches) rows.insert(rows.end(), batch.begin(), batch.end());
+  return rows;
+}
+
+TEST(Batches, CoverEachRowOnceWhateverTheWorldSize) {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 300; ++trial) {
+    const int64_t rowCount = random() % 100, worldSize = 1 + random() % 7, batchSize = 1 + random() % 9;
+    const auto training = [&](Sharding sharding) { return Batches::forTraining(rowCount, sharding, trial, 2, false); };
+    const auto dropping = [&](Sharding sharding) { return Batches::forTraining(rowCount, sharding, trial, 2, true); };
+    const auto evaluation = [&](Sharding sharding) { return Batches::forEvaluation(rowCount, sharding); };
+    Rows all(rowCount);
+    std::iota(all.begin(), all.end(), 0);
+
+    std::vector<Rows> batches = globalBatches(worldSize, batchSize, training);
+    EXPECT_EQ(batches, globalBatches(1, worldSize * batchSize, training));
+    EXPECT_EQ(flattened(batches), flattened(globalBatches(1, 1, training)));
+    EXPECT_TRUE(std::ranges::is_permutation(flattened(batches), all));
+    EXPECT_EQ(flattened(globalBatches(worldSize, batchSize, evaluation)), all);
+    if (rowCount % (worldSize * batchSize) != 0) batches.pop_back();
+    EXPECT_EQ(globalBatches(worldSize, batchSize, dropping), batches);
+  }
+}
+
+TEST(Batches, ShuffleBySeedAndEpochWithoutBias) {
+  const auto order = [](int64_t rows, uint64_t seed, int64_t epoch) {
+    return Batches::forTraining(rows, {0, 1, rows}, seed, epoch, false).rows(0);
+  };
+  // A seed must give the same run in every release.
+  EXPECT_THAT(order(8, 42, 0), ElementsAre(7, 6, 3, 5, 2, 4, 1, 0));
+  EXPECT_NE(order(50, 42, 0), order(50, 42, 1));
+  EXPECT_NE(order(50, 42, 1), order(50, 43, 0));
+  std::map<Rows, int> counts;
+  for (int epoch = 0; epoch < 1200; ++epoch) ++counts[order(3, 42, epoch)];
+  EXPECT_EQ(counts.size(), 6);
+  for (const auto& [rows, count] : counts) EXPECT_NEAR(count, 200, 50);
+}
+
+TEST(Dataset, PacksRowsWithoutPadding) {
+  Dataset dataset;
+  dataset.add({{101, 7, 102}, 3});
+  dataset.add({{101, 8, 102, 9, 102}, 3});
+  dataset.setLabels({0, 2.5});
+  const PackedBatch batch = dataset.pack(Rows{1, 0});
+  EXPECT_THAT(batch.ids, ElementsAre(101, 8, 102, 9, 102, 101, 7, 102));
+  EXPECT_THAT(batch.typeIds, ElementsAre(0, 0, 0, 1, 1, 0, 0, 0));
+  EXPECT_THAT(batch.positions, ElementsAre(0, 1, 2, 3, 4, 0, 1, 2));
+  EXPECT_THAT(batch.offsets, ElementsAre(0, 5, 8));
+  EXPECT_THAT(batch.labels, ElementsAre(2.5, 0));
+  EXPECT_EQ(batch.longestSequence, 5);
+  EXPECT_THAT(dataset.pack({}).offsets, ElementsAre(0));
+}
+
+double score(Metric metric, const Values& predictions, const Values& labels, int positiveClass = 1) {
+  return computeMetrics({metric}, predictions, labels, positiveClass).begin()->second;
+}
+
+TEST(Metrics, GiveThePublishedScoresForAlwaysAnsweringOneOnMrpc) {
+  Values labels(408, 0);
+  std::fill_n(labels.begin(), 279, 1);
+  const auto scores = computeMetrics({Metric::Accuracy, Metric::F1}, Values(408, 1), labels);
+  EXPECT_NEAR(scores.at("accuracy"), 0.6838, 5e-5);
+  EXPECT_NEAR(scores.at("f1"), 0.8122, 5e-5);
+  EXPECT_NEAR(scores.at("combined_score"), 0.7480, 5e-5);
+  EXPECT_EQ(score(Metric::MatthewsCorrelation, Values(408, 1), labels), 0);
+  EXPECT_EQ(score(Metric::F1, Values(408, 1), labels, 0), 0);
+}
+
+TEST(Metrics, MatchWorkedValues) {
+  // 3 true positives, 2 true negatives, 1 false positive and 2 false negatives.
+  const Values predicted = {1, 1, 1, 0, 0, 1, 0, 0}, actual = {1, 1, 1, 0, 0, 0, 1, 1};
+  EXPECT_NEAR(score(Metric::MatthewsCorrelation, predicted, actual), (3 * 2 - 1 * 2) / std::sqrt(4 * 5 * 3 * 4), 1e-12);
+  EXPECT_NEAR(score(Metric::F1, predicted, actual, 0), 4.0 / 7, 1e-12);
+  EXPECT_NEAR(score(Metric::Pearson, {1, 2, 3}, {1, 2, 6}), 5 / std::sqrt(2 * 14), 1e-12);
+  // The ranks are 1, 2.5, 2.5, 4 and 1, 3, 2, 4.
+  EXPECT_NEAR(score(Metric::Spearman, {1, 5, 5, 90}, {0, 7, 3, 8}), 4.5 / std::sqrt(4.5 * 5), 1e-12);
+  EXPECT_EQ(score(Metric::MeanSquaredError, {1, 2}, {2, 5}), 5);
+  EXPECT_TRUE(std::isnan(score(Metric::Spearman, {1, NAN, 3}, {1, 2, 3})));
+}
+
+std::string randomText(std::mt19937& random, std::string_view alphabet, size_t longest) {
+  std::string text(random() % (longest + 1), ' ');
+  for (char& c : text) c = alphabet[random() % alphabet.size()];
+  return text;
+}
+
+TEST(Records, ReadBackAnyQuotedFieldsWithTheirLines) {
+  std::mt19937 random(2);
+  std::string content;
+  std::vector<Record> written;
+  for (int row = 0; row < 500; ++row) {
+    written.push_back({1 + std::ranges::count(content, '\n'),
+                       {"x", randomText(random, "a,\"\n ;", 8), randomText(random, "\",b", 3)}});
+    for (const std::string& field : written.back().fields) {
+      content += '"';
+      for (const char c : field) content.append(c == '"' ? 2 : 1, c);
+      content += "\",";
+    }
+    content.back() = '\n';
+    if (row % 7 == 0) content += "\r\n";
+  }
+  const testing::ScratchDirectory scratch;
+  const TextFile file(scratch.write("rows.csv", content));
+  DelimitedReader reader(file, ',', Quoting::Csv);
+  for (const Record& expected : written) {
+    const Record record = reader.next().value();
+    EXPECT_EQ(record.line, expected.line);
+    EXPECT_EQ(record.fields, expected.fields);
+  }
+  EXPECT_FALSE(reader.next());
+}
+
+TEST(Records, ReadNoiseToItsEndOrNameALine) {
+  std::mt19937 random(3);
+  const testing::ScratchDirectory scratch;
+  for (int trial = 0; trial < 200; ++trial) {
+    const TextFile file(
+        scratch.write("noise", (trial % 2 == 0 ? "{" : "") + randomText(random, "{}[]\"\"\\,:\n\r\t 1a", 12)));
+    const auto drain = [&](auto reader) {
+      try {
+        for (size_t count = 1; reader.next(); ++count) ASSERT_LE(count, file.text().size());
+      } catch (const std::runtime_error& error) {
+        EXPECT_THAT(error.what(), ::testing::ContainsRegex("/noise:[0-9]+: "));
+      }
+    };
+    drain(JsonReader(file));
+    drain(DelimitedReader(file, ',', Quoting::Csv));
+    drain(DelimitedReader(file, '\t', Quoting::WithinAField));
+  }
+}
+
+}  // namespace
+}  // namespace muster::data

@@ -1,0 +1,170 @@
+"""Token ids against those of Transformers, with real vocabularies."""
+
+import json
+import random
+import shutil
+import unicodedata
+from pathlib import Path
+
+import pytest
+
+UNCASED = "sentence-transformers/all-MiniLM-L6-v2"  # Its tokenizer.json also asks for padding and truncation.
+CASED = "google-bert/bert-base-cased"
+MULTILINGUAL = "google-bert/bert-base-multilingual-cased"
+HARD_TEXTS = [
+    "Crème brûlée à São Paulo, naïve Ångström, İstanbul ıI, STRAẞE ǅ ΟΔΥΣΣΕΥΣ",
+    "e\u0301 and é, ﬁne ½ ™ Ｆｕｌｌ, Tiếng Việt, हिन्दी, مُحَمَّد, שָׁלוֹם, ภาษาไทย",
+    "中文分词test日本語のテキスト、ガギグ。한국어 문장 𠀀𫠠𫤠豈",
+    "I ❤️ it 😀😀 👩‍👩‍👧 🇳🇴 👍🏽 1️⃣ 🫠 a😀b",
+    "tab\tline\nreturn\r\x00nul\x0b\x0c\x85\x7f\ufffd\u200b\u00ad\u00a0\u2028\u3000\ufeffend",
+    "$5+3=8 ^_^ `x` ~y| «quoted» — dash… ¿qué? don't",
+    "[CLS] a[SEP]b [MASK]. [mask] [UNK][PAD] [unused1] [SEP",
+    "a" * 100 + " " + "a" * 101 + " " + "é" * 100 + " unaffable ##ing",
+    "",
+    " ",
+]
+
+
+@pytest.fixture(scope="module")
+def folder_of():
+    from huggingface_hub import hf_hub_download
+
+    def fetch(model):
+        paths = [hf_hub_download(model, name) for name in ("config.json", "tokenizer.json", "tokenizer_config.json")]
+        return Path(paths[0]).parent
+
+    return fetch
+
+
+def load_reference(folder):
+    from transformers import AutoTokenizer
+
+    return AutoTokenizer.from_pretrained(folder)
+
+
+def assert_same_ids(probe, folder, rows, *max_lengths):
+    reference = load_reference(folder)
+    for max_length in max_lengths:
+        columns = [list(column) for column in zip(*rows, strict=True)]
+        expected = reference(*columns, truncation=True, max_length=max_length, return_token_type_ids=True)
+        actual = probe("tokenize", folder, max_length, rows=rows)
+        for row, ours, ids, types in zip(rows, actual, expected["input_ids"], expected["token_type_ids"], strict=True):
+            assert ours == {"ids": ids, "firstLength": types.count(0)}, ascii(row)
+
+
+@pytest.mark.parametrize("model", [UNCASED, CASED])
+def test_all_of_mrpc_and_wnli(probe, folder_of, data_dir, model):
+    folder = folder_of(model)
+    reference = load_reference(folder)
+    for task, columns, sizes in [("mrpc", (3, 4), (3668, 408)), ("wnli", (1, 2), (635, 71))]:
+        ours = probe(
+            "task",
+            "",
+            "--model_name_or_path",
+            folder,
+            "--task_name",
+            task,
+            "--data_dir",
+            data_dir / task,
+            "--do_train",
+            "--do_eval",
+        )
+        for part, name, size in zip(("train", "eval"), ("train.tsv", "dev.tsv"), sizes, strict=True):
+            lines = (data_dir / task / name).read_text(encoding="utf-8-sig").rstrip("\n").split("\n")[1:]
+            texts = [[line.split("\t")[column] for line in lines] for column in columns]
+            assert len(lines) == size
+            assert ours[part]["ids"] == reference(*texts, truncation=True, max_length=128)["input_ids"]
+
+
+def random_texts(count):
+    """Mostly Latin, mixed with emoji and with any character whose category is as it was in Unicode 3.2."""
+    generator = random.Random(1)
+    everything = map(chr, range(0x30000))
+    stable = [c for c in everything if unicodedata.ucd_3_2_0.category(c) == unicodedata.category(c) not in ("Cn", "Cs")]
+    pools = [
+        stable,
+        [c for c in stable if c < "\u3400"],
+        [chr(code) for code in range(0x1F300, 0x1FB00)],
+        [chr(code) for code in range(0x250)],
+        [" ", " ", "the", "ing", "Un", "s", "[SEP]"],
+    ]
+    return [
+        "".join(generator.choice(pool) for pool in generator.choices(pools, [1, 2, 1, 3, 8], k=generator.randrange(30)))
+        for _ in range(count)
+    ]
+
+
+@pytest.mark.parametrize("model", [UNCASED, CASED, MULTILINGUAL])
+def test_accents_cjk_emoji_and_random_unicode(probe, folder_of, model):
+    assert_same_ids(probe, folder_of(model), [[text] for text in HARD_TEXTS + random_texts(3000)], 512)
+
+
+def test_truncation_of_pairs_at_every_length(probe, folder_of):
+    rows = [
+        [" ".join("abcdefghijkl"[:first]), " ".join("mnopqrstuvwx"[:second])]
+        for first in range(13)
+        for second in range(13)
+    ]
+    assert_same_ids(probe, folder_of(UNCASED), rows, 4, 10, 11)
+
+
+@pytest.fixture
+def copy(folder_of, tmp_path):
+    for name in ("config.json", "tokenizer.json", "tokenizer_config.json"):
+        shutil.copyfile(folder_of(UNCASED) / name, tmp_path / name)
+    return tmp_path
+
+
+def edit(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"do_lower_case": False, "strip_accents": True},
+        {"strip_accents": False, "tokenize_chinese_chars": False, "truncation_side": "left"},
+        {"tokenizer_class": "PreTrainedTokenizerFast", "do_lower_case": False},
+        {"additional_special_tokens": ["[unused1]", "brûlée"]},
+    ],
+    ids=lambda changes: next(iter(changes)),
+)
+def test_settings_in_tokenizer_config(probe, copy, changes):
+    edit(copy / "tokenizer_config.json", **changes)
+    assert_same_ids(probe, copy, [[text, "Paired text"] for text in HARD_TEXTS], 30)
+
+
+def test_tokens_added_and_saved_by_transformers(probe, copy):
+    from tokenizers import AddedToken
+
+    reference = load_reference(copy)
+    reference.add_tokens(["Kubelet", "kubelets", "New York", AddedToken("pod", single_word=True)])
+    reference.add_special_tokens({"extra_special_tokens": ["<E1>"]})
+    reference.save_pretrained(copy)
+    texts = ["KUBELETS or akubéletb", "new york, New  York", "pod tripod pods pod_x (pod)", "a<E1>b <e1>"]
+    assert_same_ids(probe, copy, [[text] for text in texts], 64)
+
+
+def test_a_folder_with_only_vocab_txt(probe, copy):
+    vocabulary = json.loads((copy / "tokenizer.json").read_text())["model"]["vocab"]
+    (copy / "vocab.txt").write_text("".join(token + "\n" for token in sorted(vocabulary, key=vocabulary.get)))
+    (copy / "tokenizer.json").unlink()
+    assert_same_ids(probe, copy, [[text] for text in HARD_TEXTS], 128)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (None, "no tokenizer.json or vocab.txt"),
+        ('{"model": {"vocab"', "tokenizer.json is not a whole JSON object"),
+        ('{"model": {"type": "BPE", "vocab": {}, "merges": []}}', "only WordPiece"),
+        ('{"model": {"vocab": {"a": -1}}}', "out of range"),
+        ("[" * 1000, "nested too deeply"),
+    ],
+    ids=["missing", "cut", "bpe", "id", "deep"],
+)
+def test_unusable_tokenizers_are_refused(probe, tmp_path, content, message):
+    if content:
+        (tmp_path / "tokenizer.json").write_text(content)
+    with pytest.raises(probe.Error, match=message):
+        probe("tokenize", tmp_path, 128)
