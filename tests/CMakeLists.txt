@@ -8,4 +8,5 @@ muster_test(trainer_options_test SOURCES api/trainer_options_test.cpp LINK muste
 if(MUSTER_TRAINER)
   add_subdirectory(data)
   add_subdirectory(hub)
+  add_subdirectory(trainer)
 endif()

@@ -1,0 +1,38 @@
+// Sums a flat gradient buffer over all ranks in buckets, each sent as soon as the backward pass has filled it.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "agent/trainer/dist/group.h"
+
+namespace muster::trainer {
+
+// Serves one step, which ends with finalFrom(0) and Group::finishSums. The backward pass fills the buffer from its end.
+// The buckets are fixed, so a rank that has no rows sends the same ones as the others.
+class GradientReducer {
+ public:
+  static constexpr int64_t kBucketSize = 4 << 20;  // Elements: 16 MiB.
+
+  GradientReducer(Group& group, at::Tensor gradients)
+      : group_(group), gradients_(std::move(gradients)), unsent_(gradients_.numel()) {}
+
+  // The gradients from `offset` to the end will not change again in this step.
+  void finalFrom(int64_t offset) {
+    while (unsent_ > 0) {
+      const int64_t begin = std::max<int64_t>(0, unsent_ - kBucketSize);
+      if (begin < offset) return;
+      group_.startSum(gradients_.slice(0, begin, unsent_));
+      unsent_ = begin;
+    }
+  }
+
+ private:
+  Group& group_;
+  at::Tensor gradients_;
+  int64_t unsent_;
+};
+
+}  // namespace muster::trainer

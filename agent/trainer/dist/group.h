@@ -1,0 +1,48 @@
+// The ranks of a job, over c10d. Every rank makes the same calls in the same order, from one thread.
+// For a process that runs alone each call does nothing. Keeps c10d's heavy headers out of other files.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "agent/trainer/dist/launch.h"
+
+namespace at {
+class Tensor;
+}
+
+namespace muster::trainer {
+
+class Group {
+ public:
+  // Waits for all ranks. With NCCL, open this rank's Device first.
+  explicit Group(const Launch& launch);
+  ~Group();
+
+  int rank() const { return rank_; }
+  int size() const { return size_; }
+
+  // Rank 0 calls `produce`, and every rank returns its result.
+  std::string fromFirstRank(const std::function<std::string()>& produce);
+  void broadcastFromFirstRank(const at::Tensor& tensor);
+
+  // Starts to replace `tensor` with its sum over all ranks. Leave it alone until finishSums.
+  void startSum(const at::Tensor& tensor);
+  // With NCCL it is the GPU's stream that waits, not the host.
+  void finishSums();
+
+  // Returns once no rank needs this one, after which the process may exit.
+  void leave();
+
+ private:
+  struct Connections;
+
+  int rank_;
+  int size_;
+  int64_t sharedValues_ = 0;
+  std::unique_ptr<Connections> connections_;
+};
+
+}  // namespace muster::trainer

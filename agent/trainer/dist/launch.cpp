@@ -1,0 +1,108 @@
+#include "agent/trainer/dist/launch.h"
+
+#include <dlfcn.h>
+#include <netdb.h>
+#include <spdlog/fmt/fmt.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <charconv>
+#include <climits>
+#include <memory>
+#include <stdexcept>
+
+#include "agent/trainer/kernels/cuda_module.h"
+#include "common/files.h"
+#include "common/text.h"
+
+// c10d looks up the name of each socket's address, only for its log, which stalls the start for many seconds where DNS
+// does not answer. This takes the place of the C library's function in the whole process.
+extern "C" int getnameinfo(const sockaddr* address, socklen_t addressSize, char* host, socklen_t hostSize,
+                           char* service, socklen_t serviceSize, int flags) {
+  static const auto original = reinterpret_cast<decltype(&getnameinfo)>(::dlsym(RTLD_NEXT, "getnameinfo"));
+  return original(address, addressSize, host, hostSize, service, serviceSize, (flags | NI_NUMERICHOST) & ~NI_NAMEREQD);
+}
+
+namespace muster::trainer {
+namespace {
+
+std::string required(const char* name) {
+  if (auto value = environmentVariable(name)) return *value;
+  throw std::runtime_error(fmt::format(
+      "{} is not set; a job of several processes needs RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT", name));
+}
+
+int requiredNumber(const char* name, int least, int greatest) {
+  const std::string text = required(name);
+  int value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size() || value < least || value > greatest) {
+    throw std::runtime_error(
+        fmt::format("{} is \"{}\"; it must be a whole number from {} to {}", name, text, least, greatest));
+  }
+  return value;
+}
+
+std::optional<std::string> choice(const char* name, std::string_view first, std::string_view second) {
+  auto value = environmentVariable(name);
+  if (value && *value != first && *value != second) {
+    throw std::runtime_error(fmt::format("{} is \"{}\"; it must be {} or {}", name, *value, first, second));
+  }
+  return value;
+}
+
+void chooseDeviceAndBackend(Launch& launch) {
+  const auto device = choice("MUSTER_DEVICE", "cpu", "cuda");
+  const auto backend = choice("MUSTER_BACKEND", "gloo", "nccl");
+  const auto obstacle = device == "cpu" ? "MUSTER_DEVICE is cpu" : whyNoGpu();
+  if (obstacle && device == "cuda") throw std::runtime_error("MUSTER_DEVICE is cuda, but " + *obstacle);
+  if (obstacle && backend == "nccl") {
+    throw std::runtime_error("MUSTER_BACKEND is nccl, which needs a GPU, but " + *obstacle);
+  }
+  launch.useGpu = !obstacle;
+  launch.backend = launch.useGpu && backend != "gloo" ? Backend::Nccl : Backend::Gloo;
+}
+
+}  // namespace
+
+Launch Launch::fromEnvironment() {
+  Launch launch;
+  if (environmentVariable("RANK") || environmentVariable("WORLD_SIZE")) {
+    launch.worldSize = requiredNumber("WORLD_SIZE", 1, INT_MAX);
+    launch.rank = requiredNumber("RANK", 0, launch.worldSize - 1);
+    if (launch.worldSize > 1 || environmentVariable("MASTER_ADDR")) {
+      launch.masterAddress = required("MASTER_ADDR");
+      launch.masterPort = static_cast<uint16_t>(requiredNumber("MASTER_PORT", 1, UINT16_MAX));
+    }
+  }
+  if (environmentVariable("LOCAL_RANK")) launch.localRank = requiredNumber("LOCAL_RANK", 0, INT_MAX);
+  launch.launcherServesStore = environmentVariable("TORCHELASTIC_USE_AGENT_STORE") == "True";
+  launch.attempt = environmentVariable("TORCHELASTIC_RESTART_COUNT").value_or("0");
+  chooseDeviceAndBackend(launch);
+  return launch;
+}
+
+std::string localAddressTowards(const std::string& host) {
+  const addrinfo hints{.ai_socktype = SOCK_DGRAM};
+  addrinfo* found = nullptr;
+  if (const int status = ::getaddrinfo(host.c_str(), "9", &hints, &found); status != 0) {
+    throw std::runtime_error(fmt::format("cannot resolve MASTER_ADDR \"{}\": {}", host, ::gai_strerror(status)));
+  }
+  const std::unique_ptr<addrinfo, decltype(&::freeaddrinfo)> candidates(found, ::freeaddrinfo);
+  for (const addrinfo* candidate = found; candidate != nullptr; candidate = candidate->ai_next) {
+    // Connecting a datagram socket only picks its route.
+    const FileDescriptor probe(::socket(candidate->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    sockaddr_storage storage{};
+    auto* local = reinterpret_cast<sockaddr*>(&storage);
+    socklen_t size = sizeof storage;
+    std::array<char, NI_MAXHOST> digits{};
+    if (::connect(probe.get(), candidate->ai_addr, candidate->ai_addrlen) == 0 &&
+        ::getsockname(probe.get(), local, &size) == 0 &&
+        ::getnameinfo(local, size, digits.data(), digits.size(), nullptr, 0, NI_NUMERICHOST) == 0) {
+      return digits.data();
+    }
+  }
+  throwErrno("no route to MASTER_ADDR " + host);
+}
+
+}  // namespace muster::trainer

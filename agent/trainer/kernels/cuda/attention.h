@@ -1,0 +1,13 @@
+// Self-attention over packed sequences on LibTorch's fused GPU kernels. The contract is Device::attend's.
+#pragma once
+
+#include "agent/trainer/kernels/device.h"
+
+namespace muster::trainer::cuda {
+
+// `hasFlash` says whether the GPU is Ampere or later. With dropout, seed the GPU's default generator first.
+Attention attend(const at::Tensor& qkv, const Sequences& sequences, double dropout, bool hasFlash);
+at::Tensor attendBackward(const at::Tensor& contextGradient, const Attention& attention, const Sequences& sequences,
+                          double dropout, bool hasFlash);
+
+}  // namespace muster::trainer::cuda

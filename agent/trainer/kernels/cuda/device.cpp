@@ -1,0 +1,141 @@
+// One NVIDIA GPU. All work goes to LibTorch's current stream.
+#include "agent/trainer/kernels/device.h"
+
+#include <ATen/Context.h>
+#include <ATen/cuda/CUDAContextLight.h>
+#include <ATen/cuda/CUDADataType.h>
+#include <ATen/cuda/CUDAEvent.h>
+#include <ATen/cuda/CUDAGeneratorImpl.h>
+#include <ATen/cuda/Exceptions.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/linalg_vector_norm.h>
+
+#include <mutex>
+#include <stdexcept>
+
+#include "agent/trainer/kernels/cuda/attention.h"
+#include "agent/trainer/kernels/cuda/kernels.h"
+#include "agent/trainer/kernels/cuda_module.h"
+
+namespace muster::trainer {
+namespace {
+
+// Only copies to and from pinned memory leave the host free.
+at::Tensor pinnedLike(const at::Tensor& tensor) {
+  return at::empty(tensor.sizes(), at::TensorOptions(tensor.scalar_type()).pinned_memory(true));
+}
+
+cudaDataType elementType(const at::Tensor& tensor) { return at::cuda::ScalarTypeToCudaDataType(tensor.scalar_type()); }
+
+class CudaDownload final : public Download {
+ public:
+  explicit CudaDownload(const std::vector<at::Tensor>& tensors) {
+    for (const at::Tensor& tensor : tensors) copies_.push_back(pinnedLike(tensor).copy_(tensor, /*non_blocking=*/true));
+    copied_.record();
+  }
+  bool ready() const override { return copied_.query(); }
+  const std::vector<at::Tensor>& get() override {
+    copied_.synchronize();
+    return copies_;
+  }
+
+ private:
+  std::vector<at::Tensor> copies_;
+  at::cuda::CUDAEvent copied_;
+};
+
+class CudaDevice final : public Device {
+ public:
+  explicit CudaDevice(c10::DeviceIndex index) : index_(index) {
+    at::globalContext().lazyInitDevice(at::kCUDA);
+    c10::cuda::set_device(index, /*force=*/true);
+    properties_ = at::cuda::getDeviceProperties(index);
+  }
+
+  at::Device location() const override { return {at::kCUDA, index_}; }
+  std::string description() const override { return "GPU " + std::to_string(index_) + ", " + properties_->name; }
+  bool supports(at::ScalarType computeType) const override { return computeType != at::kBFloat16 || ampereOrLater(); }
+
+  at::Tensor upload(const at::Tensor& host) override {
+    return pinnedLike(host).copy_(host).to(location(), host.scalar_type(), /*non_blocking=*/true);
+  }
+  std::unique_ptr<Download> download(const std::vector<at::Tensor>& tensors) override {
+    return std::make_unique<CudaDownload>(tensors);
+  }
+
+  at::Tensor multiply(const at::Tensor& left, const at::Tensor& right, const at::Tensor& bias) override {
+    return bias.defined() ? bias.addmm(left, right) : left.mm(right);
+  }
+
+  void accumulateProduct(const at::Tensor& sum, const at::Tensor& left, const at::Tensor& right) override {
+    if (left.scalar_type() == at::kFloat) {
+      sum.addmm_(left.t(), right);
+      return;
+    }
+    // cuBLAS adds a 16-bit product straight into fp32. It reads each row-major matrix as its transpose, so it is
+    // asked for transposed(sum) += transposed(right) * left.
+    const at::Tensor a = right.contiguous();
+    const at::Tensor b = left.contiguous();
+    const auto rows = static_cast<int>(a.size(1));
+    const auto columns = static_cast<int>(b.size(1));
+    const auto depth = static_cast<int>(a.size(0));
+    const float one = 1;
+    TORCH_CUDABLAS_CHECK(cublasGemmEx(at::cuda::getCurrentCUDABlasHandle(), CUBLAS_OP_N, CUBLAS_OP_T, rows, columns,
+                                      depth, &one, a.data_ptr(), elementType(a), rows, b.data_ptr(), elementType(b),
+                                      columns, &one, sum.data_ptr<float>(), CUDA_R_32F, rows, CUBLAS_COMPUTE_32F,
+                                      CUBLAS_GEMM_DEFAULT));
+  }
+
+  at::Tensor dropout(const at::Tensor& input, Dropout dropout) override {
+    if (dropout.probability == 0) return input;
+    const at::Tensor dense = input.contiguous();
+    at::Tensor output = dense.new_empty(dense.sizes());
+    C10_CUDA_CHECK(cuda::launchDropout(dense.data_ptr(), output.data_ptr(), elementType(dense), dense.numel(), dropout,
+                                       c10::cuda::getCurrentCUDAStream()));
+    return output;
+  }
+
+  Attention attend(const at::Tensor& qkv, const Sequences& sequences, Dropout dropout) override {
+    if (dropout.probability > 0) {
+      // The fused kernels draw from the default generator. Seeding it also rewinds it, so the key alone decides.
+      at::Generator generator = at::cuda::detail::getDefaultCUDAGenerator(index_);
+      const std::scoped_lock lock(generator.mutex());
+      generator.set_current_seed(dropout.key.bits);
+    }
+    return cuda::attend(qkv, sequences, dropout.probability, ampereOrLater());
+  }
+
+  at::Tensor attendBackward(const at::Tensor& contextGradient, const Attention& attention, const Sequences& sequences,
+                            Dropout dropout) override {
+    return cuda::attendBackward(contextGradient, attention, sequences, dropout.probability, ampereOrLater());
+  }
+
+  void update(const UpdateBuffers& buffers, const at::Tensor& rounded, const UpdateSettings& settings,
+              UpdateState* state) override {
+    const at::Tensor norm = at::linalg_vector_norm(
+        at::from_blob(buffers.gradients, {buffers.size}, at::TensorOptions(at::kFloat).device(location())));
+    C10_CUDA_CHECK(cuda::launchUpdate(buffers, rounded.defined() ? rounded.data_ptr() : nullptr,
+                                      rounded.defined() ? elementType(rounded) : CUDA_R_32F, norm.data_ptr<float>(),
+                                      settings, state, c10::cuda::getCurrentCUDAStream()));
+  }
+
+ private:
+  bool ampereOrLater() const { return properties_->major >= 8; }
+
+  c10::DeviceIndex index_;
+  const cudaDeviceProp* properties_ = nullptr;
+};
+
+}  // namespace
+
+Device* musterOpenCudaDevice(int index) {
+  const int count = c10::cuda::device_count_ensure_non_zero();
+  if (index >= count) {
+    throw std::runtime_error("local rank " + std::to_string(index) +
+                             " needs a GPU of its own, and this machine shows " + std::to_string(count) +
+                             "; start fewer processes");
+  }
+  return new CudaDevice(static_cast<c10::DeviceIndex>(index));
+}
+
+}  // namespace muster::trainer

@@ -1,0 +1,49 @@
+// Randomness without a running generator: each value is a hash of where it is used, so it can be made again at will.
+#pragma once
+
+#include <cstdint>
+
+#include "agent/trainer/kernels/portable.h"
+
+namespace muster::trainer {
+
+// Names a stream of random numbers. RandomKey{seed}.with(step).with(layer) is unrelated to any other such path.
+struct RandomKey {
+  uint64_t bits = 0;
+
+  MUSTER_PORTABLE RandomKey with(uint64_t part) const { return {scramble(scramble(bits) + part)}; }
+
+  // The stream's number at `index`. In 32-bit arithmetic, which CPUs vectorise and GPUs do natively.
+  MUSTER_PORTABLE uint32_t at(uint32_t index) const {
+    return scramble32(scramble32(index + static_cast<uint32_t>(bits)) ^ static_cast<uint32_t>(bits >> 32));
+  }
+
+ private:
+  // SplitMix64's output function.
+  static MUSTER_PORTABLE uint64_t scramble(uint64_t x) {
+    x += 0x9e3779b97f4a7c15;
+    x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
+    x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
+    return x ^ (x >> 31);
+  }
+
+  // MurmurHash3's finaliser.
+  static MUSTER_PORTABLE uint32_t scramble32(uint32_t x) {
+    x = (x ^ (x >> 16)) * 0x85ebca6b;
+    x = (x ^ (x >> 13)) * 0xc2b2ae35;
+    return x ^ (x >> 16);
+  }
+};
+
+// One dropout mask. It is never stored: the backward pass applies the same Dropout to the gradient.
+struct Dropout {
+  float probability = 0;  // Below 1.
+  RandomKey key;
+
+  MUSTER_PORTABLE float apply(float value, int64_t index) const {
+    const auto threshold = static_cast<uint32_t>(probability * 4294967296.0F);
+    return value * (key.at(static_cast<uint32_t>(index)) < threshold ? 0.0F : 1 / (1 - probability));
+  }
+};
+
+}  // namespace muster::trainer

@@ -1,0 +1,58 @@
+// A model's config.json: BERT's or DistilBERT's, read into one set of names.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace muster::trainer {
+
+enum class Activation { Gelu, GeluTanh, Relu, Tanh };
+
+// Where Transformers keeps each part's weights. Those of a layer follow `layers` and the layer's number.
+struct WeightNames {
+  std::string base;  // Starts the name of everything but the head.
+  std::string layers;
+  std::string query, key, value, attentionOutput, attentionNorm;
+  std::string expand, contract, outputNorm;
+  std::string pooler;
+};
+
+struct ModelConfig {
+  std::string modelType;
+  std::string className;
+  WeightNames names;
+
+  int64_t vocabularySize = 0;
+  int64_t positions = 0;
+  int64_t tokenTypes = 0;  // 0 for a model that has none.
+  int64_t hiddenSize = 0;
+  int64_t intermediateSize = 0;
+  int64_t layers = 0;
+  int64_t heads = 0;
+  std::optional<int64_t> padToken;
+  Activation activation = Activation::Gelu;
+  Activation poolerActivation = Activation::Tanh;
+  double normEpsilon = 1e-12;
+  double initializerRange = 0.02;
+  bool sinusoidalPositions = false;
+
+  float hiddenDropout = 0;
+  float attentionDropout = 0;
+  float attentionOutputDropout = 0;
+  float classifierDropout = 0;
+
+  std::vector<std::string> labels;  // id2label in order; empty if there is none.
+  std::string document;             // The file's JSON with the overrides applied.
+};
+
+// Keys that the file lacks have Transformers' defaults. Throws, naming the file or the override at fault.
+ModelConfig readModelConfig(const std::filesystem::path& file, const std::map<std::string, std::string>& overrides);
+
+// The config.json of this model as a sequence classifier. No labels means regression.
+std::string classifierConfigText(const ModelConfig& config, const std::vector<std::string>& labels);
+
+}  // namespace muster::trainer

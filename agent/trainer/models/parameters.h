@@ -1,0 +1,62 @@
+// A model's weights and gradients, each in one flat buffer of which every parameter is a view.
+//
+// Biases and norms come first, and then the matrices in the order of the forward pass. So weight decay applies to one
+// range, and the backward pass finishes the buffer from its end.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <vector>
+
+namespace muster::trainer {
+
+enum class Role { Matrix, Bias, NormScale };
+
+struct Parameter {
+  std::vector<std::string> names;  // Transformers' names. With several, their tensors are stacked along dimension 0.
+  std::vector<int64_t> shape;
+  Role role;
+
+  int64_t offset = 0;
+  at::Tensor value;    // fp32.
+  at::Tensor compute;  // The value in the type of matrix products.
+  at::Tensor gradient;
+};
+
+// One tensor as Transformers has it.
+struct NamedTensor {
+  std::string name;
+  Role role;
+  at::Tensor value;
+  at::Tensor gradient;
+};
+
+class Parameters {
+ public:
+  // The result stays where it is. Its tensors exist after allocate.
+  const Parameter& declare(std::vector<std::string> names, std::vector<int64_t> shape, Role role);
+  void allocate(at::Device device, at::ScalarType computeType);
+
+  const at::Tensor& values() const { return values_; }
+  const at::Tensor& gradients() const { return gradients_; }
+  // The 16-bit copy of the values; undefined in fp32.
+  const at::Tensor& rounded() const { return rounded_; }
+  int64_t firstMatrix() const { return firstMatrix_; }
+
+  std::vector<NamedTensor> named() const;
+
+  // Call after writing to the values.
+  void refreshRounded() const;
+
+ private:
+  std::deque<Parameter> parameters_;
+  at::Tensor values_;
+  at::Tensor gradients_;
+  at::Tensor rounded_;
+  int64_t firstMatrix_ = 0;
+};
+
+}  // namespace muster::trainer

@@ -1,0 +1,139 @@
+"""The trainer's numbers against Transformers', in fp32 with dropout off, and its saved models in Transformers."""
+
+import csv
+
+import pytest
+import torch
+import transformers
+from pytest import approx
+from trainer.harness import LABELS, MINILM, NO_DROPOUT, gradients
+
+TOLERANCE = 1e-4
+
+
+def read_rows(path):
+    with open(path, newline="") as file:
+        return [
+            (
+                row["sentence1"],
+                row["sentence2"],
+                LABELS.index(row["label"]) if row["label"] in LABELS else float(row["label"]),
+            )
+            for row in csv.DictReader(file)
+        ]
+
+
+def read_mrpc(path):
+    rows = [line.split("\t") for line in path.read_text(encoding="utf-8-sig").splitlines()[1:]]
+    return [(row[3], row[4], int(row[0])) for row in rows]
+
+
+class Reference:
+    """A saved model in Transformers, on padded batches."""
+
+    def __init__(self, folder):
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+        self.model, report = transformers.AutoModelForSequenceClassification.from_pretrained(
+            folder, output_loading_info=True
+        )
+        assert not any(report.values()), report
+
+    def __call__(self, rows):
+        first, second, labels = (list(column) for column in zip(*rows, strict=True))
+        batch = self.tokenizer(first, second, padding=True, truncation=True, max_length=128, return_tensors="pt")
+        return self.model(**batch, labels=torch.tensor(labels))
+
+    def train(self, batches, options):
+        """Yields each step's loss, gradient norm and learning rate, as Transformers' Trainer logs them."""
+        decayed = transformers.Trainer.get_decay_parameter_names(None, self.model)
+        named = dict(self.model.named_parameters())
+        groups = [
+            {"params": [named[name] for name in decayed], "weight_decay": options["weight_decay"]},
+            {"params": [named[name] for name in named if name not in decayed], "weight_decay": 0},
+        ]
+        optimizer = torch.optim.AdamW(groups, lr=options["learning_rate"], fused=True)
+        schedule = transformers.get_linear_schedule_with_warmup(optimizer, options["warmup_steps"], len(batches))
+        for rows in batches:
+            optimizer.zero_grad()
+            loss = self(rows).loss
+            loss.backward()
+            norm = torch.nn.utils.clip_grad_norm_(self.model.parameters(), 1)
+            yield loss.item(), norm.item(), schedule.get_last_lr()[0]
+            optimizer.step()
+            schedule.step()
+
+
+def check_against_transformers(launcher, options, train_rows, evaluation_rows):
+    # The warm-up's first step has the rate 0, so this saves the starting weights with their new head.
+    start = launcher.run({**options, "max_steps": 1, "num_train_epochs": None, "do_eval": False})
+    reference = Reference(start.folder)
+    original = transformers.AutoModel.from_pretrained(options["model_name_or_path"])
+    torch.testing.assert_close(reference.model.base_model.state_dict(), original.state_dict(), atol=0, rtol=0)
+
+    probe = launcher.probe(options)
+    batches = [[train_rows[int(row)] for row in probe[f"rows/{step}"]] for step in range(20)]
+    torch.testing.assert_close(probe["logits"], reference(evaluation_rows).logits, atol=TOLERANCE, rtol=0)
+    reference(batches[0]).loss.backward()
+    expected = {name: parameter.grad for name, parameter in reference.model.named_parameters()}
+    assert gradients(probe).keys() == expected.keys()
+    for name, gradient in gradients(probe).items():
+        # Relative to each tensor too, or a small one could be all wrong. The floor is fp32's noise.
+        bound = TOLERANCE * min(1, max(expected[name].abs().max(), 1e-2))
+        assert (gradient - expected[name]).abs().max() <= bound, name
+
+    run = launcher.run(options)
+    losses, norms, rates = zip(*reference.train(batches, options), strict=True)
+    assert run.logged("loss") == approx(losses, abs=TOLERANCE)
+    assert run.logged("grad_norm") == approx(norms, rel=1e-3)
+    assert run.logged("learning_rate") == approx(rates)
+    assert run.results["train_loss"] == approx(sum(losses) / 20, abs=TOLERANCE)
+
+    with torch.no_grad():
+        saved = Reference(run.folder)(evaluation_rows)
+        torch.testing.assert_close(saved.logits, reference(evaluation_rows).logits, atol=TOLERANCE * 10, rtol=0)
+    trained = launcher.probe({**options, "model_name_or_path": run.folder})
+    torch.testing.assert_close(trained["logits"], saved.logits, atol=TOLERANCE, rtol=0)
+    assert run.results["eval_loss"] == approx(saved.loss.item(), abs=TOLERANCE)
+    if saved.logits.shape[1] > 1:
+        labels = torch.tensor([row[2] for row in evaluation_rows])
+        assert run.results["eval_accuracy"] == approx((saved.logits.argmax(1) == labels).double().mean().item())
+    return run
+
+
+@pytest.mark.parametrize("regression", [False, True], ids=["classification", "regression"])
+@pytest.mark.parametrize("kind", ["bert", "distilbert"])
+def test_tiny_models(launcher, tiny_job, kind, regression):
+    options = tiny_job(kind, regression)
+    rows = read_rows(options["train_file"]), read_rows(options["validation_file"])
+    config = check_against_transformers(launcher, options, *rows).json("config.json")
+    assert list(config["id2label"].values()) == (["LABEL_0"] if regression else LABELS)
+
+
+@pytest.mark.parametrize("activation", ["relu", "gelu_new"])
+def test_other_activations(launcher, tiny_job, activation):
+    options = tiny_job(config_overrides=f"{NO_DROPOUT['bert']},hidden_act={activation}")
+    check_against_transformers(
+        launcher, options, read_rows(options["train_file"]), read_rows(options["validation_file"])
+    )
+
+
+def test_pretrained_minilm_on_mrpc(launcher, data_dir):
+    options = {
+        "model_name_or_path": MINILM,
+        "config_overrides": NO_DROPOUT["bert"],
+        "task_name": "mrpc",
+        "data_dir": data_dir / "mrpc",
+        "do_train": True,
+        "do_eval": True,
+        "max_train_samples": 80,
+        "max_eval_samples": 16,
+        "per_device_train_batch_size": 4,
+        "num_train_epochs": 1,
+        "learning_rate": 5e-5,
+        "warmup_steps": 2,
+        "weight_decay": 0.01,
+        "logging_steps": 1,
+    }
+    rows = read_mrpc(data_dir / "mrpc" / "train.tsv"), read_mrpc(data_dir / "mrpc" / "dev.tsv")[:16]
+    run = check_against_transformers(launcher, options, *rows)
+    assert len(run.ranks[0].reports[0]["modelRevision"]) == 40

@@ -1,0 +1,266 @@
+// What cannot be compared with Transformers: dropout, the loss scale's rule, and damaged files.
+#include "agent/trainer/trainer.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/Parallel.h>
+#include <ATen/ops/empty.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "agent/trainer/checkpoint/pretrained.h"
+#include "agent/trainer/checkpoint/safetensors.h"
+#include "agent/trainer/kernels/cuda_module.h"
+#include "agent/trainer/optim/adamw.h"
+#include "tests/support/scratch_directory.h"
+
+namespace muster::trainer {
+namespace {
+
+using muster::testing::ScratchDirectory;
+using ::testing::HasSubstr;
+using ::testing::ThrowsMessage;
+
+double valueOf(const at::Tensor& tensor) { return tensor.item<double>(); }
+
+at::Tensor noise(at::IntArrayRef shape, uint64_t seed) {
+  return at::empty(shape, at::kFloat).normal_(0, 1, at::detail::createCPUGenerator(seed));
+}
+
+data::PackedBatch batchOfLengths(const std::vector<int32_t>& lengths) {
+  data::PackedBatch batch;
+  for (const int32_t length : lengths) {
+    for (int32_t position = 0; position < length; ++position) {
+      batch.ids.push_back(1 + std::ssize(batch.ids) * 7 % 19);
+      batch.typeIds.push_back(position > length / 2 ? 1 : 0);
+      batch.positions.push_back(position);
+    }
+    batch.offsets.push_back(batch.offsets.back() + length);
+    batch.labels.push_back(static_cast<float>(length % 3));
+    batch.longestSequence = std::max<int64_t>(batch.longestSequence, length);
+  }
+  return batch;
+}
+
+// The parameter is whether to use a GPU.
+class OnDevice : public ::testing::TestWithParam<bool> {
+ protected:
+  void SetUp() override {
+    if (const auto obstacle = GetParam() ? whyNoGpu() : std::nullopt) GTEST_SKIP() << *obstacle;
+    at::set_num_threads(1);  // On a busy machine, threads spend far longer meeting than these tensors take.
+    device = openDevice({.useGpu = GetParam()});
+  }
+
+  std::vector<at::ScalarType> computeTypes() const {
+    std::vector<at::ScalarType> types{at::kFloat, at::kHalf, at::kBFloat16};
+    std::erase_if(types, [&](at::ScalarType type) { return !device->supports(type); });
+    return types;
+  }
+
+  Sequences sequencesOf(const data::PackedBatch& batch) const {
+    return {batch.offsets, device->uploadValues(batch.offsets), device->uploadValues(batch.positions),
+            batch.longestSequence};
+  }
+
+  std::unique_ptr<Device> device;
+};
+
+INSTANTIATE_TEST_SUITE_P(Devices, OnDevice, ::testing::Bool(),
+                         [](const auto& test) { return test.param ? "Gpu" : "Cpu"; });
+
+TEST_P(OnDevice, DropoutIsTheMaskThatItsKeyNames) {
+  const at::Tensor input = noise({100'003}, 1);
+  const Dropout dropout{0.25, RandomKey{7}.with(3)};
+  for (const at::ScalarType type : computeTypes()) {
+    const at::Tensor expected = input.to(type).to(at::kFloat).clone();
+    auto* values = expected.data_ptr<float>();
+    for (int64_t i = 0; i < expected.numel(); ++i) values[i] = dropout.apply(values[i], i);
+    EXPECT_TRUE(device->dropout(device->upload(input.to(type)), dropout).cpu().equal(expected.to(type))) << type;
+  }
+}
+
+TEST(Dropout, MasksAreUnbiasedAndUnrelated) {
+  constexpr int64_t kCount = 200'000;
+  for (uint64_t step = 0; step < 8; ++step) {
+    const Dropout mask{0.1, RandomKey{42}.with(step).with(0)};
+    const Dropout nextLayer{0.1, RandomKey{42}.with(step).with(1)};
+    const Dropout nextStep{0.1, RandomKey{42}.with(step + 1).with(0)};
+    double mean = 0, withNeighbour = 0, withNextLayer = 0, withNextStep = 0;
+    for (int64_t i = 0; i < kCount; ++i) {
+      const double deviation = mask.apply(1, i) - 1;
+      mean += deviation / kCount;
+      withNeighbour += deviation * (mask.apply(1, i + 1) - 1) / kCount;
+      withNextLayer += deviation * (nextLayer.apply(1, i) - 1) / kCount;
+      withNextStep += deviation * (nextStep.apply(1, i) - 1) / kCount;
+    }
+    // Each bound is four standard errors. Equal masks would have a covariance of 0.11.
+    EXPECT_NEAR(mean, 0, 3e-3);
+    for (const double covariance : {withNeighbour, withNextLayer, withNextStep}) EXPECT_NEAR(covariance, 0, 1e-3);
+  }
+}
+
+// The context is linear in the values, so <gradient, context> = <value gradient, values> if both passes use one mask.
+TEST_P(OnDevice, AttentionUsesOneDropoutMaskInBothPasses) {
+  const data::PackedBatch batch = batchOfLengths({5, 1, 70, 33, 130});
+  const Sequences sequences = sequencesOf(batch);
+  const Dropout dropout{0.5, RandomKey{1}};
+  for (const at::ScalarType type : computeTypes()) {
+    for (const int64_t headSize : {26, 64}) {
+      const at::Tensor qkv = device->upload(noise({std::ssize(batch.ids), 3, 3, headSize}, 2).to(type));
+      const Attention attention = device->attend(qkv, sequences, dropout);
+      const at::Tensor& context = attention.context;
+      EXPECT_TRUE(device->attend(qkv, sequences, dropout).context.equal(context));
+      EXPECT_FALSE(device->attend(qkv, sequences, {0.5, RandomKey{2}}).context.equal(context));
+
+      const at::Tensor gradient = device->attendBackward(context, attention, sequences, dropout).to(at::kFloat);
+      const double expected = valueOf(context.to(at::kFloat).square().sum());
+      EXPECT_NEAR(valueOf(gradient.select(1, 2).mul(qkv.select(1, 2)).sum()), expected, expected * 0.01)
+          << type << ", head size " << headSize;
+    }
+  }
+}
+
+TEST_P(OnDevice, GradientsWithDropoutMatchFiniteDifferences) {
+  const ScratchDirectory folder;
+  for (const char* text : {R"({"model_type": "bert", "hidden_size": 16, "num_attention_heads": 2,
+                               "num_hidden_layers": 2, "intermediate_size": 24, "hidden_dropout_prob": 0.2,
+                               "attention_probs_dropout_prob": 0.3, "classifier_dropout": 0.25})",
+                           R"({"model_type": "distilbert", "dim": 16, "n_heads": 2, "n_layers": 2, "hidden_dim": 24,
+                               "dropout": 0.2, "attention_dropout": 0.3})"}) {
+    const ModelConfig config =
+        readModelConfig(folder.write("config.json", text), {{"vocab_size", "20"}, {"initializer_range", "0.3"}});
+    const Classifier model(*device, config, 3, at::kFloat);
+    loadWeights(model.parameters(), config, {}, false, RandomKey{5});
+    const data::PackedBatch batch = batchOfLengths({7, 2, 12, 5});
+    const auto lossWith = [&](RandomKey key, Classifier::Tape& tape) {
+      return Loss(model.forward(batch, key, tape), device->uploadValues(batch.labels));
+    };
+    const auto totalLoss = [&](RandomKey key) {
+      Classifier::Tape tape;
+      return valueOf(lossWith(key, tape).perRow.sum());
+    };
+    ASSERT_NE(totalLoss(RandomKey{1}), totalLoss(RandomKey{2}));
+
+    Classifier::Tape tape;
+    const Loss loss = lossWith(RandomKey{1}, tape);
+    model.backward(loss.logitGradient, std::move(tape), nullptr);
+    for (const NamedTensor& tensor : model.parameters().named()) {
+      // Softmax ignores what a key's bias adds.
+      if (tensor.name.ends_with(config.names.key + ".bias")) continue;
+      constexpr double kStep = 2e-3;
+      const double slope = valueOf(tensor.gradient.norm());
+      const at::Tensor original = tensor.value.clone();
+      tensor.value.copy_(original.add(tensor.gradient, kStep / slope));
+      const double above = totalLoss(RandomKey{1});
+      tensor.value.copy_(original.sub(tensor.gradient, kStep / slope));
+      const double below = totalLoss(RandomKey{1});
+      tensor.value.copy_(original);
+      EXPECT_NEAR((above - below) / (2 * kStep), slope, 0.01 * slope + 5e-4) << tensor.name;
+    }
+  }
+}
+
+TEST_P(OnDevice, AnOverflowSkipsTheUpdateAndHalvesTheLossScale) {
+  Parameters parameters;
+  const Parameter& weight = parameters.declare({"weight"}, {3, 50}, Role::Matrix);
+  parameters.allocate(device->location(), at::kHalf);
+  AdamW optimizer(*device, parameters, {.maxGradientNorm = 1, .dynamicLossScale = true});
+
+  weight.gradient.fill_(1)[2][49].fill_(INFINITY);
+  optimizer.step(0.5);
+  EXPECT_EQ(valueOf(optimizer.lossScale()), 32768);
+  EXPECT_EQ(valueOf(parameters.values().abs().sum()), 0);
+  EXPECT_EQ(valueOf(parameters.gradients().abs().sum()), 0);
+
+  // Adam's first update moves each weight by the learning rate, so the skipped one did not count.
+  weight.gradient.fill_(32768 * 2);
+  optimizer.step(0.5);
+  EXPECT_NEAR(AdamW::readState(optimizer.state().cpu()).gradientNorm, 2 * std::sqrt(150), 1e-4);
+  EXPECT_NEAR(valueOf(weight.value.add(0.5).abs().max()), 0, 1e-6);
+  EXPECT_TRUE(weight.compute.equal(weight.value.to(at::kHalf)));
+}
+
+TEST(LossScale, DoublesAfterARunOfFiniteUpdatesAndStaysWithinItsBounds) {
+  UpdateState state{.lossScale = kInitialLossScale};
+  const auto scaleAfter = [&](int updates, float norm) {
+    for (int i = 0; i < updates; ++i) state.plan(norm, {.dynamicLossScale = true});
+    return state.lossScale;
+  };
+  EXPECT_EQ(scaleAfter(1999, 1), 65536);
+  EXPECT_EQ(scaleAfter(1, NAN), 32768);
+  EXPECT_EQ(scaleAfter(1999, 1), 32768);
+  EXPECT_EQ(scaleAfter(1, 1), 65536);
+  EXPECT_EQ(scaleAfter(40'000, 1), 1 << 24);
+  EXPECT_EQ(scaleAfter(40, INFINITY), 1);
+}
+
+TEST(Plan, TakesEveryBatchOnceAnEpoch) {
+  EXPECT_EQ(Plan(5, 1, 3, std::nullopt).totalSteps(), 15);  // WNLI on 4 GPUs at batch 32.
+  EXPECT_EQ(Plan(7, 3, 1.5, std::nullopt).totalSteps(), 5);
+  EXPECT_EQ(Plan(7, 3, 1.5, 100).totalSteps(), 100);
+
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 200; ++trial) {
+    const int64_t batches = 1 + random() % 30;
+    const Plan plan(batches, 1 + random() % 40, 3, std::nullopt);
+    int64_t taken = 0;
+    for (int64_t index = 0; index < plan.totalSteps(); ++index) {
+      const Plan::Step step = plan.step(index);
+      ASSERT_EQ(step.epoch * batches + step.firstBatch, taken);
+      taken += step.endBatch - step.firstBatch;
+      ASSERT_DOUBLE_EQ(step.epochsDone, static_cast<double>(taken) / batches);
+    }
+    ASSERT_EQ(taken, 3 * batches);
+  }
+}
+
+TEST(Safetensors, ADamagedFileIsReadOrRefusedByName) {
+  const ScratchDirectory folder;
+  const std::filesystem::path path = folder.path() / "model.safetensors";
+  const at::Tensor matrix = noise({3, 4}, 1);
+  writeSafetensors(path, {{"a", matrix.t()}, {"b", noise({5}, 2)}});
+  EXPECT_TRUE(SafetensorsFile(path).read("a").equal(matrix.t()));
+
+  const std::string whole = readFile(path);
+  const auto readAll = [&](const std::string& content) {
+    const SafetensorsFile file(folder.write("damaged.safetensors", content));
+    for (const auto& [name, entry] : file.entries()) EXPECT_EQ(file.read(name).nbytes(), entry.size);
+  };
+  for (size_t size = 0; size < whole.size(); size += 7) {
+    EXPECT_THAT([&] { readAll(whole.substr(0, size)); }, ThrowsMessage<std::runtime_error>(HasSubstr("cut short")));
+  }
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 300; ++trial) {
+    std::string content = whole;
+    content[random() % content.size()] = "0189-.e\"[]{},\xff"[random() % 14];
+    try {
+      readAll(content);
+    } catch (const std::runtime_error& error) {
+      EXPECT_THAT(error.what(), HasSubstr("damaged.safetensors"));
+    }
+  }
+}
+
+TEST(ModelConfig, OverridesTakeTheTypeOfThePresentValue) {
+  const ScratchDirectory folder;
+  const auto file = folder.write("config.json", "\xef\xbb\xbf{\"model_type\": \"distilbert\",\r\n \"dropout\": 0}");
+  const ModelConfig config = readModelConfig(
+      file, {{"dropout", ".25"}, {"num_hidden_layers", "2"}, {"activation", "relu"}, {"sinusoidal_pos_embds", "Yes"}});
+  EXPECT_EQ(config.hiddenDropout, 0.25);
+  EXPECT_EQ(config.layers, 2);
+  EXPECT_EQ(config.activation, Activation::Relu);
+  EXPECT_TRUE(config.sinusoidalPositions);
+
+  const auto expectRefusal = [&](const char* key, const char* value, const char* message) {
+    EXPECT_THAT([&] { readModelConfig(file, {{key, value}}); }, ThrowsMessage<std::runtime_error>(HasSubstr(message)));
+  };
+  expectRefusal("n_layer", "2", "did you mean \"n_layers\"");
+  expectRefusal("n_layers", "2.5", "config_overrides: n_layers is 2.5; it must be a whole number");
+  expectRefusal("n_layers", "two", "it must be a number");
+  expectRefusal("n_heads", "7", "it must divide the hidden size, 768");
+  expectRefusal("dropout", "1", "from 0 to less than 1");
+}
+
+}  // namespace
+}  // namespace muster::trainer
