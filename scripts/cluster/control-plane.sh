@@ -11,8 +11,9 @@ ip address add "$CONTROL_PLANE_ADDRESS/24" dev br0
 # Traffic between nodes' pods keeps passing through here, which is the one place that has the routes.
 sysctl --quiet --write net.ipv4.conf.{all,br0}.send_redirects=0
 
-etcd --data-dir etcd --listen-client-urls http://127.0.0.1:2379 --advertise-client-urls http://127.0.0.1:2379 \
-  --listen-peer-urls http://127.0.0.1:2380 &>etcd.log &
+# The data ends with the cluster, and a disk that is busy with images must not stall it.
+etcd --data-dir etcd --unsafe-no-fsync --listen-peer-urls http://127.0.0.1:2380 \
+  --listen-client-urls http://127.0.0.1:2379 --advertise-client-urls http://127.0.0.1:2379 &>etcd.log &
 
 # No kube-proxy runs here, so aggregator routing has the API server call a webhook's pod instead of its Service.
 kube-apiserver --etcd-servers http://127.0.0.1:2379 \
@@ -25,7 +26,10 @@ kube-apiserver --etcd-servers http://127.0.0.1:2379 \
   --service-account-signing-key-file "$PKI/service-accounts.key" \
   --kubelet-preferred-address-types InternalIP --kubelet-certificate-authority "$PKI/ca.crt" \
   --kubelet-client-certificate "$PKI/admin.crt" --kubelet-client-key "$PKI/admin.key" &>apiserver.log &
-await "the API server" kubectl --kubeconfig "$PKI/admin.kubeconfig" get --raw /readyz
+apiserver=$!
+is_ready_or_ended() { [[ ! -e /proc/$apiserver ]] || kubectl --kubeconfig "$PKI/admin.kubeconfig" get --raw /readyz; }
+await "the API server" is_ready_or_ended
+[[ -e /proc/$apiserver ]] || die "the API server ended"
 touch ready
 
 kube-controller-manager --kubeconfig "$PKI/controller-manager.kubeconfig" --leader-elect=false --secure-port 0 \

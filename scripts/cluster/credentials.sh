@@ -1,7 +1,8 @@
 # shellcheck shell=bash
 # The cluster's certificate authority, and a certificate and kubeconfig for each of its parts.
 
-new_key() { openssl genpkey -quiet -algorithm EC -pkeyopt ec_paramgen_curve:P-256 -out "$PKI/$1.key"; }
+# Not genpkey: the API server cannot take a public key from an elliptic key in PKCS #8.
+new_key() { openssl ecparam -name prime256v1 -genkey -noout -out "$PKI/$1.key"; }
 
 # issue_credentials NAME SUBJECT [ALTERNATIVE_NAMES]: writes NAME.key, NAME.crt and NAME.kubeconfig.
 issue_credentials() {
