@@ -5,7 +5,6 @@
 #include "api/schema.h"
 #include "api/yaml.h"
 #include "common/record.h"
-#include "common/text.h"
 
 namespace muster::api {
 namespace {
@@ -44,11 +43,7 @@ Catalogue loadCatalogue(const Json& values) {
   const Json extension = conform(
       {{"compilerClasses", lookup(values, {"compilerClasses"})}, {"instanceTypes", lookup(values, {"instanceTypes"})}},
       parseYamlValue(kSchema), "", findings);
-  if (!findings.ok()) {
-    std::vector<std::string> faults;
-    for (const Finding& fault : findings.faults) faults.push_back(fault.text());
-    throw std::invalid_argument("the instance catalogue is wrong: " + join(faults, "; "));
-  }
+  if (!findings.ok()) throw std::invalid_argument("the instance catalogue is wrong: " + findings.faultsText());
 
   Json merged = parseYamlValue(kBuiltIn);
   for (const Json& added : lookup(extension, {"compilerClasses"})) merged["compilerClasses"].push_back(added);

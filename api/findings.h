@@ -20,6 +20,13 @@ struct Findings {
   void fault(std::string path, std::string message) { faults.push_back({std::move(path), std::move(message)}); }
   void warn(std::string path, std::string message) { warnings.push_back({std::move(path), std::move(message)}); }
   bool ok() const { return faults.empty(); }
+
+  // All the faults, on one line.
+  std::string faultsText() const {
+    std::string text;
+    for (const Finding& fault : faults) text += (text.empty() ? "" : "; ") + fault.text();
+    return text;
+  }
 };
 
 }  // namespace muster::api

@@ -13,6 +13,9 @@ Findings validate(const Json& manifest, const Catalogue& catalogue);
 // What a change adds to them. A job that was admitted stays editable when the catalogue changes under it.
 Findings validateUpdate(const Json& manifest, const Json& previous, const Catalogue& catalogue);
 
+// The faults of a pod template, a job's or the cluster's. Null has none.
+void validatePodTemplate(const std::string& templatePath, const Json& podTemplate, Findings& findings);
+
 // The typed job, with defaults in place of whatever is absent or of the wrong type.
 TrainingJob readJob(const Json& manifest);
 

@@ -6,6 +6,7 @@
 
 #include "api/checks/checks.h"
 #include "api/schema.h"
+#include "api/validation.h"
 #include "api/yaml.h"
 #include "common/text.h"
 
@@ -111,11 +112,14 @@ void checkNamedList(const std::string& path, const Json& list, bool containers, 
   }
 }
 
-void checkTemplate(const Json& podTemplate, Findings& findings) {
+}  // namespace
+
+void validatePodTemplate(const std::string& templatePath, const Json& podTemplate, Findings& findings) {
+  if (podTemplate.is_null()) return;
   static const Json schema = parseYamlValue(kTemplateSchema);
-  const Json conformed = conform(podTemplate, schema, "spec.podTemplate", findings);
+  const Json conformed = conform(podTemplate, schema, templatePath, findings);
   const Json& pod = lookup(conformed, {"spec"});
-  const std::string path = "spec.podTemplate.spec";
+  const std::string path = templatePath + ".spec";
   checkSpelling(path, pod, kPodFields, findings);
   refuseFields(path, pod, {"hostname", "subdomain"}, findings);
   if (pod.contains("restartPolicy") && lookupText(pod, {"restartPolicy"}) != "Never") {
@@ -126,12 +130,10 @@ void checkTemplate(const Json& podTemplate, Findings& findings) {
   checkNamedList(path + ".volumes", lookup(pod, {"volumes"}), false, findings);
 }
 
-}  // namespace
-
 void checkPod(const Spec& spec, Findings& findings) {
   checkEnv(spec.env, findings);
   checkSharedMemory(spec.sharedMemory, findings);
-  checkTemplate(spec.podTemplate, findings);
+  validatePodTemplate("spec.podTemplate", spec.podTemplate, findings);
 }
 
 }  // namespace muster::api

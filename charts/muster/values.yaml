@@ -1,0 +1,50 @@
+# Where `make images REGISTRY=...` pushed the images.
+registry: localhost
+# By default the chart's appVersion.
+tag: ""
+# Names under the registry. One with a slash is a full reference, and is used as it is.
+images:
+  operator: muster-operator
+  cpu: muster-runtime-cpu
+  cuda: muster-runtime-cuda
+  cuda12: muster-runtime-cuda12
+imagePullPolicy: IfNotPresent
+# Such as [{name: registry}]. The Secrets must exist in the operator's namespace and in each job's.
+imagePullSecrets: []
+
+# Lies under every job's podTemplate: a runtime class, tolerations, a proxy, a shared Hub cache, HF_TOKEN.
+# podTemplate:
+#   spec:
+#     runtimeClassName: nvidia
+#     containers:
+#     - name: trainer
+#       envFrom: [{secretRef: {name: hugging-face, optional: true}}]
+podTemplate: {}
+
+# Adds to the instance catalogue, or changes single fields of its entries.
+# instanceTypes:
+#   dgx.h100:
+#     gpus: 8
+#     cpus: 224          # With memoryGiB, the node's size. A pod requests three quarters; 0 requests nothing.
+#     memoryGiB: 2000
+#     nodeSelector: {nvidia.com/gpu.product: NVIDIA-H100-80GB-HBM3}
+#     resources: {rdma/ib: 1}
+#     env: {NCCL_IB_HCA: mlx5}
+#     image: cuda        # A key of `images`.
+instanceTypes: {}
+# More prefixes of the instance classes that compilerConfig accepts.
+compilerClasses: []
+
+operator:
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+  nodeSelector: {}
+  tolerations: []
+  # More flags for muster-operator, such as --qps=100.
+  extraArgs: []
+
+webhook:
+  # The API server must be able to reach the operator's pod on this port.
+  port: 9443
+  # With Ignore, jobs are admitted while the operator is down, and a wrong one fails when it is back.
+  failurePolicy: Fail

@@ -1,0 +1,7 @@
+add_executable(muster
+  cluster_run.cpp display.cpp local_fit.cpp local_run.cpp main.cpp manifests.cpp pod_logs.cpp)
+target_link_libraries(muster PRIVATE muster_plan muster_kube muster_supervisor CLI11::CLI11)
+
+# With this on PATH, `kubectl muster ...` works too.
+add_custom_command(TARGET muster POST_BUILD
+  COMMAND ${CMAKE_COMMAND} -E create_symlink muster $<TARGET_FILE_DIR:muster>/kubectl-muster)

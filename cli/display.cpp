@@ -1,0 +1,106 @@
+#include "cli/display.h"
+
+#include <fmt/format.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "common/text.h"
+#include "common/time.h"
+
+namespace muster::cli {
+namespace {
+
+constexpr int64_t kBarCells = 24;
+// Off a terminal, progress gets a line at each tenth of the job, and at least this often.
+constexpr auto kLongestSilence = std::chrono::seconds(30);
+
+std::string clockTime(int64_t seconds) {
+  if (seconds < 3600) return fmt::format("{}:{:02}", seconds / 60, seconds % 60);
+  return fmt::format("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
+}
+
+std::string describe(const api::Progress& progress) {
+  const int64_t filled = std::min(progress.step * kBarCells / std::max<int64_t>(progress.total, 1), kBarCells);
+  std::string text = fmt::format("[{:<{}}] {}/{}", std::string(filled, '='), kBarCells, progress.step, progress.total);
+  if (progress.loss) text += fmt::format("  loss {:.4f}", *progress.loss);
+  if (progress.secondsLeft) text += fmt::format("  {} left", clockTime(*progress.secondsLeft));
+  if (progress.samplesPerSecond) text += fmt::format("  {:.1f} samples/s", *progress.samplesPerSecond);
+  return text;
+}
+
+// A line that wraps cannot be rubbed out.
+size_t usableColumns() {
+  winsize size{};
+  return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col - 1 : 79;
+}
+
+// The job goes on when its watcher has gone, as in `muster run | head`.
+void write(std::FILE* stream, std::string_view text) {
+  std::ignore = std::fwrite(text.data(), 1, text.size(), stream);
+  std::ignore = std::fflush(stream);
+}
+
+}  // namespace
+
+Display::Display(std::string job)
+    : job_(std::move(job)), terminal_(::isatty(STDERR_FILENO) != 0 && environmentVariable("TERM") != "dumb") {}
+
+Display::~Display() { drawBar(""); }
+
+void Display::log(std::string_view line) {
+  const std::scoped_lock lock(mutex_);
+  print(stdout, line);
+}
+
+void Display::note(std::string_view text) {
+  const std::scoped_lock lock(mutex_);
+  print(stderr, fmt::format("{}: {}", job_, text));
+}
+
+void Display::update(const api::Status& status) {
+  const std::scoped_lock lock(mutex_);
+  const api::Condition* running = status.condition("Running");
+  if (status.phase == api::phase::kPending && running != nullptr && running->reason != waitReason_) {
+    waitReason_ = running->reason;
+    print(stderr, fmt::format("{}: {}", job_, running->message));
+  }
+  if (!status.progress || status.progress->total <= 0) return;
+  const api::Progress& progress = *status.progress;
+  if (terminal_) return drawBar(abbreviate(describe(progress), usableColumns()));
+
+  const auto now = std::chrono::steady_clock::now();
+  const bool sameTenth = progress.step * 10 / progress.total == printedStep_ * 10 / progress.total;
+  if (progress.step == printedStep_ || (sameTenth && now < printedTime_ + kLongestSilence)) return;
+  printedStep_ = progress.step;
+  printedTime_ = now;
+  print(stderr, fmt::format("{}: {}", job_, describe(progress)));
+}
+
+void Display::finish(const api::Status& status) {
+  const std::scoped_lock lock(mutex_);
+  drawBar("");
+  const auto time =
+      std::chrono::duration_cast<std::chrono::seconds>(parseTime(status.completionTime) - parseTime(status.startTime));
+  print(stdout, fmt::format("{}: {} after {}", job_, status.phase, clockTime(time.count())));
+  for (const auto& [name, value] : status.metrics) print(stdout, fmt::format("  {} = {:.6g}", name, value));
+  if (const api::Condition* failed = status.condition(api::phase::kFailed)) {
+    print(stderr, fmt::format("error: {}: {}: {}", job_, failed->reason, failed->message));
+  }
+}
+
+void Display::print(std::FILE* stream, std::string_view line) {
+  std::string bar = bar_;
+  drawBar("");
+  write(stream, fmt::format("{}\n", line));
+  drawBar(std::move(bar));
+}
+
+void Display::drawBar(std::string bar) {
+  if (bar == bar_) return;
+  bar_ = std::move(bar);
+  write(stderr, fmt::format("\r{}\x1b[K", bar_));
+}
+
+}  // namespace muster::cli

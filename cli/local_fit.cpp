@@ -1,0 +1,75 @@
+#include "cli/local_fit.h"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+
+#include "common/text.h"
+
+namespace muster::cli {
+namespace {
+
+// Each worker holds its own copy of the model.
+constexpr int64_t kMaxLocalWorkers = 256;
+
+std::vector<std::string> overridesForCpus(const api::Spec& spec, const api::Resolved& resolved) {
+  std::vector<std::string> overrides;
+  if (!spec.instanceType.empty()) overrides.emplace_back("instanceType=null");
+  if (spec.gpusPerInstance) overrides.emplace_back("gpusPerInstance=null");
+  if (spec.distribution.backend == "nccl") overrides.emplace_back("distribution.backend=gloo");
+  if (spec.compilerConfig && spec.compilerConfig->enabled) overrides.emplace_back("compilerConfig=null");
+  // As many workers as before keep the global batch.
+  if (!spec.processesPerInstance && resolved.processesPerInstance > 1) {
+    overrides.push_back(fmt::format("processesPerInstance={}", resolved.processesPerInstance));
+  }
+  return overrides;
+}
+
+std::vector<std::string> overridesForGpus(const api::Spec& spec, const api::Resolved& resolved, int64_t gpus) {
+  std::vector<std::string> overrides;
+  const int64_t instances = std::max<int64_t>(gpus / resolved.gpusPerInstance, 1);
+  if (instances != spec.instanceCount) overrides.push_back(fmt::format("instanceCount={}", instances));
+  if (resolved.gpusPerInstance > gpus) overrides.push_back(fmt::format("gpusPerInstance={}", gpus));
+  if (spec.processesPerInstance > gpus) overrides.emplace_back("processesPerInstance=null");
+  if (spec.distribution.dataParallelSize) overrides.emplace_back("distribution.dataParallelSize=null");
+  if (spec.recovery && spec.recovery->minInstances > instances) overrides.emplace_back("recovery.minInstances=null");
+  return overrides;
+}
+
+void checkInput(const api::Input& input, size_t index, api::Findings& findings) {
+  const std::string field = fmt::format("inputs[{}]", index);
+  std::error_code error;
+  if (input.path.empty()) {
+    const char* source = input.configMap.empty() ? "persistentVolumeClaim" : "configMap";
+    findings.fault("spec." + field, fmt::format("only a cluster has a {1}; give a folder with --set '{0}.{1}=null' "
+                                                "--set '{0}.path=FOLDER'",
+                                                field, source));
+  } else if (!std::filesystem::is_directory(input.path, error)) {
+    findings.fault("spec." + field + ".path",
+                   fmt::format("{} is not a folder{}", input.path, error ? ": " + error.message() : ""));
+  }
+}
+
+}  // namespace
+
+void checkLocalFit(const api::Spec& spec, const api::Resolved& resolved, int64_t gpus, api::Findings& findings) {
+  if (const int64_t wanted = spec.instanceCount * resolved.gpusPerInstance; wanted > gpus) {
+    const auto overrides = gpus == 0 ? overridesForCpus(spec, resolved) : overridesForGpus(spec, resolved, gpus);
+    findings.fault("spec", fmt::format("the job wants {} GPU(s) and this machine has {}; it fits with --set {}", wanted,
+                                       gpus, join(overrides, " --set ")));
+  }
+  if (const int64_t workers = spec.instanceCount * resolved.processesPerInstance; workers > kMaxLocalWorkers) {
+    findings.fault("spec.instanceCount", fmt::format("the job has {} workers, and the limit on one machine is {}",
+                                                     workers, kMaxLocalWorkers));
+  }
+  for (size_t i = 0; i < spec.inputs.size(); ++i) checkInput(spec.inputs[i], i, findings);
+  for (size_t i = 0; i < spec.env.size(); ++i) {
+    if (spec.env[i].valueFrom.is_null()) continue;
+    findings.fault(
+        fmt::format("spec.env[{}].valueFrom", i),
+        fmt::format("only a cluster can look it up; export {} and add --set 'env[{}]=null'", spec.env[i].name, i));
+  }
+  if (!spec.podTemplate.empty()) findings.warn("spec.podTemplate", "a local run has no pods, so it does not apply");
+}
+
+}  // namespace muster::cli

@@ -1,0 +1,31 @@
+// The TrainingJobs in the files of a command line.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "api/findings.h"
+#include "common/json.h"
+
+namespace muster::cli {
+
+struct Manifest {
+  std::string origin;            // For messages: the file, and the job where the file has several.
+  std::filesystem::path folder;  // Where its relative paths start.
+  Json job;                      // With the overrides applied and its paths absolute.
+  api::Findings relativePaths;   // Warnings, for whoever will give the file to kubectl.
+};
+
+struct Manifests {
+  std::vector<Manifest> jobs;
+  bool allRead = true;
+};
+
+// "-" is standard input. Reports each file that cannot be read or has no job, and goes on.
+Manifests readManifests(const std::vector<std::string>& files, const std::vector<std::string>& overrides);
+
+// Prints the findings to standard error, and returns whether there are no faults.
+bool report(const std::string& origin, const api::Findings& findings);
+
+}  // namespace muster::cli

@@ -1,0 +1,8 @@
+# No I/O, and no Kubernetes client: the CLI renders and runs jobs with the same code.
+muster_library(muster_plan
+  SOURCES children.cpp job_status.cpp pod_state.cpp pod_template.cpp reconcile.cpp settings.cpp
+  LINK muster_api muster_protocol)
+
+muster_library(muster_controller
+  SOURCES controller.cpp job_links.cpp
+  LINK muster_plan muster_kube)

@@ -1,0 +1,30 @@
+// The objects that the operator creates for a job.
+#pragma once
+
+#include <string>
+
+#include "api/status.h"
+#include "api/training_job.h"
+#include "protocol/messages.h"
+
+namespace muster::controller {
+
+inline constexpr const char* kJobLabel = "muster.dev/job";
+inline constexpr const char* kIndexLabel = "muster.dev/index";
+inline constexpr const char* kTokenKey = "token";
+
+// A name follows from the job's uid, so creating an object twice makes one, and a job that is deleted and applied
+// again does not wait for the old one's pods.
+std::string podName(const api::TrainingJob& job, int64_t index);
+std::string secretName(const api::TrainingJob& job);
+// The pods' DNS subdomain.
+std::string serviceName(const api::TrainingJob& job);
+
+// An instance's part in the job, with a pod's paths and ports.
+protocol::AgentConfig agentConfig(const api::TrainingJob& job, const api::Resolved& resolved, int64_t index);
+
+Json buildPod(const api::TrainingJob& job, const api::Resolved& resolved, int64_t index);
+Json buildService(const api::TrainingJob& job);
+Json buildSecret(const api::TrainingJob& job, const std::string& token);
+
+}  // namespace muster::controller

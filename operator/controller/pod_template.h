@@ -1,0 +1,19 @@
+// Lays one pod template over another.
+#pragma once
+
+#include "common/json.h"
+
+namespace muster::controller {
+
+// Maps merge key by key, and a null is as if absent. Containers merge by name. An entry of env, volumes, ports or
+// imagePullSecrets replaces the one of its name, and a volume mount the one at its path. Tolerations and envFrom add
+// up. Any other list replaces the one under it.
+void mergeTemplate(Json& base, const Json& overlay);
+
+// A template that holds only these fields of the agent's container.
+Json trainerTemplate(Json container);
+
+// The agent's container in a pod or template, or its status in a list of those. Null if there is none.
+const Json& trainerAmong(const Json& containers);
+
+}  // namespace muster::controller

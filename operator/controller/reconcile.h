@@ -1,0 +1,50 @@
+// What to do about one job, as a pure function of what can be seen of it.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/time.h"
+#include "operator/controller/settings.h"
+#include "protocol/messages.h"
+
+namespace muster::controller {
+
+// The API server's answer when it would not create one of the job's objects.
+struct Refusal {
+  int code = 0;
+  std::string message;
+};
+
+struct Observed {
+  std::vector<std::shared_ptr<const Json>> pods;  // Those that the job owns.
+  bool hasService = false;
+  std::optional<protocol::Report> report;  // The coordinator's latest.
+  std::optional<Refusal> refusal;
+};
+
+struct Event {
+  bool warning = false;
+  std::string reason, message;
+};
+
+struct Plan {
+  api::TrainingJob job;
+  api::Status status;
+  std::vector<Event> events;  // To record once the status is written.
+
+  std::vector<int64_t> createPods;  // Indices.
+  bool createService = false;
+  std::vector<std::string> stopPods;  // Their logs stay readable.
+  std::vector<std::string> deletePods;
+  std::vector<protocol::Endpoint> agents;  // To introduce and follow; empty until all have an address.
+  std::optional<WallClock::time_point> recheckTime;
+};
+
+// Pods are created and stopped only on the strength of a status that the API server already holds, so an operator that
+// is killed between any two requests leaves nothing that the next would decide otherwise.
+Plan reconcile(const Json& stored, const Observed& observed, const Settings& settings, WallClock::time_point now);
+
+}  // namespace muster::controller

@@ -1,0 +1,123 @@
+#include "operator/controller/settings.h"
+
+#include <fmt/format.h>
+
+#include "api/schema.h"
+#include "api/validation.h"
+#include "api/yaml.h"
+#include "common/files.h"
+#include "common/text.h"
+#include "operator/controller/pod_template.h"
+
+namespace muster::controller {
+namespace {
+
+constexpr const char* kDefaults = R"(
+registry: localhost
+images: {cpu: muster-runtime-cpu, cuda: muster-runtime-cuda, cuda12: muster-runtime-cuda12}
+imagePullPolicy: IfNotPresent
+)";
+
+constexpr const char* kSchema = R"(
+type: object
+properties:
+  registry: &text {type: string}
+  tag: *text
+  images: {type: object, additionalProperties: *text}
+  imagePullPolicy: *text
+  imagePullSecrets: {type: array, items: {type: object, properties: {name: *text}}}
+  podTemplate: {type: object}
+)";
+
+// The rest is for the kubelet, the system and the node's own pods.
+constexpr int64_t kRequestedPercent = 75;
+
+std::string imageReference(const std::string& image, const Json& values) {
+  if (image.find('/') != std::string::npos) return image;
+  std::string registry = lookupText(values, {"registry"});
+  if (!registry.empty() && !registry.ends_with('/')) registry += '/';
+  const std::string tag = lookupText(values, {"tag"});
+  return registry + image + ":" + (tag.empty() ? MUSTER_VERSION : tag);
+}
+
+bool setsLimit(const Json& podTemplate, const char* resource) {
+  const Json& trainer = trainerAmong(lookup(podTemplate, {"spec", "containers"}));
+  return !lookup(trainer, {"resources", "limits", resource}).is_null();
+}
+
+Json instanceTemplate(const api::Spec& spec, const api::InstanceType& type, int64_t gpus, const Json& clusterTemplate) {
+  Json container;
+  // A job that takes some of a node's GPUs takes that share of the rest. A request may not exceed a template's limit.
+  const auto request = [&](const char* resource, int64_t whole, const char* unit) {
+    const int64_t amount =
+        whole * kRequestedPercent / 100 * (type.gpus > 0 ? gpus : 1) / std::max<int64_t>(type.gpus, 1);
+    if (amount <= 0 || setsLimit(clusterTemplate, resource) || setsLimit(spec.podTemplate, resource)) return;
+    container["resources"]["requests"][resource] = std::to_string(amount) + unit;
+  };
+  request("cpu", type.cpus * 1000, "m");
+  request("memory", type.memoryGiB * 1024, "Mi");
+  for (const auto& [resource, amount] : type.resources.items()) container["resources"]["limits"][resource] = amount;
+  for (const auto& [name, value] : type.env) container["env"].push_back({{"name", name}, {"value", value}});
+
+  Json podTemplate = trainerTemplate(std::move(container));
+  Json& selector = podTemplate["spec"]["nodeSelector"] = type.nodeSelector;
+  if (selector.empty()) selector["node.kubernetes.io/instance-type"] = api::withoutMlPrefix(spec.instanceType);
+  return podTemplate;
+}
+
+}  // namespace
+
+Settings loadSettings(const Json& values) {
+  if (!values.is_null() && !values.is_object()) throw std::invalid_argument("the values must be a map");
+  const Json schema = api::parseYamlValue(kSchema);
+  Json given;
+  for (const auto& [key, type] : schema["properties"].items()) given[key] = lookup(values, {key});
+  api::Findings findings;
+  Json merged = api::parseYamlValue(kDefaults);
+  merged.merge_patch(api::conform(given, schema, "", findings));
+  api::validatePodTemplate("podTemplate", lookup(merged, {"podTemplate"}), findings);
+
+  Settings settings{.catalogue = api::loadCatalogue(values)};
+  for (const auto& [key, image] : merged["images"].items()) {
+    settings.images[key] = imageReference(image.get<std::string>(), merged);
+  }
+  for (const auto& [name, type] : settings.catalogue.instanceTypes) {
+    if (type.image.empty() || settings.images.contains(type.image)) continue;
+    findings.fault("instanceTypes." + name + ".image", api::quote(type.image) + " is not a key of images");
+  }
+  if (!findings.ok()) throw std::invalid_argument(findings.faultsText());
+
+  settings.podTemplate = trainerTemplate({{"imagePullPolicy", merged["imagePullPolicy"]}});
+  if (const Json& secrets = lookup(merged, {"imagePullSecrets"}); !secrets.empty()) {
+    settings.podTemplate["spec"]["imagePullSecrets"] = secrets;
+  }
+  mergeTemplate(settings.podTemplate, lookup(merged, {"podTemplate"}));
+  return settings;
+}
+
+Settings readSettings(const std::filesystem::path& valuesFile) {
+  if (valuesFile.empty()) return loadSettings();
+  const std::string text = readFile(valuesFile, api::kMaxManifestBytes);
+  try {
+    return loadSettings(api::parseYamlValue(text));
+  } catch (const std::exception& error) {
+    throw std::runtime_error(fmt::format("{}: {}", valuesFile.string(), error.what()));
+  }
+}
+
+api::Resolved resolve(const api::Spec& spec, const Settings& settings) {
+  const api::Topology topology = api::resolveTopology(spec, settings.catalogue);
+  api::Resolved resolved{.gpusPerInstance = topology.gpusPerInstance,
+                         .processesPerInstance = topology.processesPerInstance,
+                         .backend = topology.backend};
+  std::string image = topology.gpusPerInstance > 0 ? "cuda" : "cpu";
+  if (const api::InstanceType* type = settings.catalogue.find(spec.instanceType)) {
+    if (!type->image.empty()) image = type->image;
+    resolved.podTemplate = instanceTemplate(spec, *type, topology.gpusPerInstance, settings.podTemplate);
+  }
+  resolved.image = settings.images.at(image);
+  mergeTemplate(resolved.podTemplate, settings.podTemplate);
+  return resolved;
+}
+
+}  // namespace muster::controller
