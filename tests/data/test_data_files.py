@@ -57,9 +57,12 @@ SAME_ROWS = {
     "titled.csv": 'My labels,\n\n"text","label"\n"a, b","yes"\n"c","no"\n',
     "pandas.csv": ',id,text,label\n0,7,"a, b",yes\n1,8,c,no\n',
     "joined.csv": 'text,label\n"a, b",yes\ntext,label\nc,no\n',
+    "joined-windows.csv": '\ufefftext,label\r\n"a, b",yes\r\n\ufefftext,label\r\nc,no\r\n',
+    "notes.csv": 'source,text,label,label_text\nx,"a, b",yes,y\nx,c,no,n\n',
+    "pandas.tsv": 'label\ttext\nyes\t"a,\t\nb"\nno\tc\n',
     "tabs.tsv": 'text\tlabel\n"a, b"\tyes\nc\tno\n',
     "lines.jsonl": '{"text": "a, b", "label": "yes", "idx": 0}\n\n{"label": "no", "text": "c", "more": [{}]}',
-    "array.JSON": '\ufeff[\r\n {\r\n "text": "a,\\nb", "label": "yes"},\r\n {"text": "\\u0063", "label": "no"}\r\n]\r\n',
+    "array.JSON": '\ufeff[\r\n{\r\n "text": "a,\\nb", "label": "yes"},\r\n {"text": "\\u0063", "label": "no"}\r\n]\r\n',
 }
 
 
@@ -77,7 +80,10 @@ def test_a_stray_quote_in_a_tsv_file_swallows_no_row(load):
 @pytest.mark.parametrize(
     ("header", "options", "text"),
     [
-        ("z,y,x", {}, "a | b"),
+        ("z,y,id", {}, "a | b"),
+        ("x,kind_name,index", {}, "a"),
+        ("x,y,Text", {}, "c"),
+        ("hypothesis,x,premise", {}, "c | a"),
         ("x,sentence2,sentence1", {}, "c | b"),
         ("x,y,z", {"text_column_names": "z,x", "text_column_delimiter": "/"}, "c / a"),
         ("x,y,z", {"text_column_names": "y", "text_pair_column_names": '["x"]'}, "b | a"),
@@ -107,6 +113,7 @@ def labelled(labels):
         ("1 5", {"do_regression": True}, [], [1, 5]),
         ("1.0 0.0", {"do_regression": False}, ["0", "1"], ["1", "0"]),
         ("a A null", {"do_regression": False}, ["A", "a", "null"], ["a", "A", "null"]),
+        ("é e\u0301 e", {}, ["e", "é"], ["é", "é", "e"]),
         ("bad good", {"model_labels": "GOOD,BAD"}, ["GOOD", "BAD"], ["BAD", "GOOD"]),
         ("bad good", {"model_labels": "good,bad,ugly"}, ["bad", "good"], ["bad", "good"]),
     ],
@@ -140,6 +147,10 @@ FAULTS = [
     ("csv", "id,label\n1,0\n", ":1: there is no text column"),
     ("csv", "text,label\na,0\né,1\n".encode("cp1252"), ":3: this is not UTF-8"),
     ("csv", "text,label\n".encode("utf-16"), ":1: this is not UTF-8"),
+    ("csv", "text,label\n".encode("utf-16-le"), ":1: found a NUL byte"),
+    ("csv", "date,user,review,label\n1,a,b,0\n", ':1: the text could be in any of "date", "user", "review"'),
+    ("tsv", 'text\tlabel\n"a\nb"\t0\nc\td\t1\n', ":4: the row has 3 fields"),
+    ("tsv", 'text\tlabel\n"a\t0\nb\t1\nc\n', ":4: the row has 1 fields"),
     ("csv", "text,label\n" + "," * 30000, ":2: over 20000 columns"),
     ("csv", "", " has no rows"),
     ("csv", "text,label\n", " has no rows"),
@@ -147,6 +158,9 @@ FAULTS = [
     ("csv", labelled("0 1 l"), ':4: the label "l" is not a number'),
     ("csv", labelled("yes no N/A"), ':4: the label "N/A" looks like a missing value'),
     ("csv", labelled("yes no Yes"), ':4: the label "Yes" is "yes" on line 2'),
+    ("csv", labelled("yes no yes."), ':4: the label "yes." is "yes" on line 2'),
+    ("csv", labelled("é no É"), ':4: the label "É" is "é" on line 2'),
+    ("csv", labelled("no yes ｎｏ"), ':4: the label "ｎｏ" is "no" on line 2'),
     ("csv", labelled("3,5 1,5"), ':2: the label "3,5" has a comma'),
     ("csv", labelled("0 1.0"), ':3: the label "1.0" has a decimal point'),
     ("jsonl", '{"text": "a", "label": 0}\n{"text": "b", "label": 1\n', ":2: this object is not valid JSON"),
@@ -176,7 +190,7 @@ def test_missing_and_oversized_files(load, probe, tmp_path):
         load({}, task_name="rte", do_train=True, data_dir=tmp_path / "other")
     with (tmp_path / "huge.csv").open("wb") as file:
         file.truncate(5 << 30)
-    with pytest.raises(probe.Error, match="over the limit of 4 GiB"):
+    with pytest.raises(probe.Error, match="over the limit of 4096 MiB"):
         load({}, train_file="huge.csv", do_train=True)
 
 

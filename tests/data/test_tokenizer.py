@@ -156,12 +156,14 @@ def test_a_folder_with_only_vocab_txt(probe, copy):
     ("content", "message"),
     [
         (None, "no tokenizer.json or vocab.txt"),
-        ('{"model": {"vocab"', "tokenizer.json is not a whole JSON object"),
+        ('{"model":\n{"vocab"', "tokenizer.json:2: this is not valid JSON: unexpected end of input"),
+        ('{"model": {"vocab": {"a": "1"}}}', 'the id of "a" is "1"; expected a number'),
+        ('{"model": {"vocab": {}}, "normalizer": {"lowercase": "no"}}', 'lowercase is "no"; expected a boolean'),
         ('{"model": {"type": "BPE", "vocab": {}, "merges": []}}', "only WordPiece"),
         ('{"model": {"vocab": {"a": -1}}}', "out of range"),
-        ("[" * 1000, "nested too deeply"),
+        ("[" * 1000, "nested more than 64 deep"),
     ],
-    ids=["missing", "cut", "bpe", "id", "deep"],
+    ids=["missing", "cut", "quoted-id", "quoted-flag", "bpe", "id", "deep"],
 )
 def test_unusable_tokenizers_are_refused(probe, tmp_path, content, message):
     if content:

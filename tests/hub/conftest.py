@@ -29,11 +29,11 @@ class Handler(BaseHTTPRequestHandler):
 class Server(ThreadingHTTPServer):
     request_queue_size = 64
 
-    def __init__(self, answer):
-        super().__init__(("127.0.0.1", 0), Handler)
+    def __init__(self, host, answer):
+        super().__init__((host, 0), Handler)
         self.answer = answer
         self.requests = []
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.url = f"http://{host}:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def stop(self):
@@ -49,8 +49,9 @@ class MockHub:
         self.files = {"config.json": b"{}", "model.safetensors": b"weights" * 50000}
         self.refusal = None  # An answer to give in place of every other.
         self.mishaps = []  # Answers for the storage to give before it gives the file.
-        self.front = Server(self.answer)
-        self.storage = Server(self.answer_from_storage)
+        self.front = Server("127.0.0.1", self.answer)
+        # huggingface_hub tells the storage from the Hub by its host, whatever the port.
+        self.storage = Server("127.0.0.2", self.answer_from_storage)
 
     def answer(self, method, path):
         if self.refusal:

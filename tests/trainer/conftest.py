@@ -1,7 +1,9 @@
+import shutil
+
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 from trainer.harness import NO_DROPOUT, Launcher, write_model, write_rows
-
 
 # The tensors are tiny, and on a busy machine threads would only wait for each other.
 torch.set_num_threads(1)
@@ -39,5 +41,25 @@ def tiny_job(tiny_models, tmp_path):
             "logging_steps": 1,
             **changes,
         }
+
+    return make
+
+
+@pytest.fixture
+def precision_job(tiny_job, tiny_models, tmp_path):
+    """Makes a job whose gradients change smoothly with rounding, so that precisions can be compared."""
+
+    def make(kind):
+        folder = shutil.copytree(tiny_models[kind], tmp_path / "smooth")
+        if kind == "distilbert":
+            # Its head has a ReLU. One input that rounds to the other side of 0 moves this small model's gradient by a
+            # fifth, under torch.autocast too, so each unit here is clearly on or clearly off.
+            head = {
+                "pre_classifier.weight": 0.03 * torch.randn(36, 36, generator=torch.Generator().manual_seed(0)),
+                "pre_classifier.bias": torch.tensor([1.0, -1.0] * 18),
+            }
+            save_file(load_file(folder / "model.safetensors") | head, folder / "model.safetensors")
+        # Without the batch of one row, whose gradient would overflow fp16 and so lose a step.
+        return tiny_job(kind, model_name_or_path=folder, max_train_samples=48)
 
     return make

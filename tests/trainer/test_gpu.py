@@ -26,8 +26,8 @@ def flags_of(precision):
 
 @pytest.mark.parametrize("kind", ["bert", "distilbert"])
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 0.05), ("fp16", 0.01)])
-def test_parity_with_the_cpu(launcher, tiny_job, kind, precision, tolerance):
-    exact = tiny_job(kind, max_train_samples=48)
+def test_parity_with_the_cpu(launcher, precision_job, kind, precision, tolerance):
+    exact = precision_job(kind)
     options = {**exact, **flags_of(precision)}
     found, expected = launcher.probe(options, **GPU), launcher.probe(exact)
     torch.testing.assert_close(found["logits"], expected["logits"], atol=tolerance * 2, rtol=0)

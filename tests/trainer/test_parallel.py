@@ -65,7 +65,7 @@ def test_evaluation_counts_each_row_once_at_any_world_size(launcher, tiny_job, r
 
 
 def test_threads_agree_with_one(launcher, tiny_job):
-    options = tiny_job(config_overrides="intermediate_size=1000", num_train_epochs=1)
+    options = tiny_job(config_overrides="intermediate_size=1000", ignore_mismatched_sizes=True, num_train_epochs=1)
     assert_same_training(launcher.run(options, OMP_NUM_THREADS="2"), launcher.run(options))
 
 

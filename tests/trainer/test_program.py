@@ -21,9 +21,8 @@ def model_copy(tiny_models, tmp_path):
 
 @pytest.mark.parametrize("kind", ["bert", "distilbert"])
 @pytest.mark.parametrize(("precision", "tolerance"), [("bf16", 0.05), ("fp16", 0.01)])
-def test_mixed_precision_follows_fp32(launcher, tiny_job, kind, precision, tolerance):
-    # Without the batch of one row, whose gradient would overflow fp16 and so lose a step.
-    exact = tiny_job(kind, max_train_samples=48)
+def test_mixed_precision_follows_fp32(launcher, precision_job, kind, precision, tolerance):
+    exact = precision_job(kind)
     mixed = {**exact, precision: True}
     assert 1e-5 < relative_error(gradients(launcher.probe(mixed)), gradients(launcher.probe(exact))) < tolerance * 2
     assert launcher.run(mixed).logged("loss") == approx(launcher.run(exact).logged("loss"), abs=tolerance)
@@ -155,7 +154,7 @@ def test_config_name_starts_from_the_weights_that_transformers_would_draw(launch
         ("model.safetensors", lambda old: b"<html>Not found</html>", "it does not start with a header"),
         ("model.safetensors", lambda old: b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         ("model.safetensors", lambda old: old.replace(b'"bert.', b'"bart.'), "none of the layers of a bert model"),
-        ("config.json", lambda old: old[:-9], "config.json is not valid JSON"),
+        ("config.json", lambda old: old.replace(b"[", b"(", 1), "config.json:3: this is not valid JSON"),
         ("config.json", lambda old: b"[" * 100_000, "config.json is nested more than 64 deep"),
         ("config.json", lambda old: old.replace(b'"bert"', b'"gpt2"'), 'model_type is "gpt2"; the built-in trainer'),
         ("config.json", lambda old: old.replace(b'"gelu"', b'"silu"'), 'hidden_act is "silu"'),
@@ -165,6 +164,14 @@ def test_config_name_starts_from_the_weights_that_transformers_would_draw(launch
 def test_a_bad_model_is_refused_with_the_cause(launcher, tiny_job, model_copy, file, damage, cause):
     (model_copy / file).write_bytes(damage((model_copy / file).read_bytes()))
     assert cause in launcher.error(tiny_job(model_name_or_path=model_copy))
+
+
+def test_doubtful_columns_and_labels_are_warned_of(launcher, tiny_job, tmp_path):
+    (tmp_path / "own.csv").write_text("title,text,label\na,w1,0\nb,w2,1\nc,w3,0\nd,w4,1\ne,Total,2\n")
+    log = launcher.run(tiny_job(train_file=tmp_path / "own.csv", do_eval=False)).ranks[0].stderr
+    assert re.search('warning: .*own.csv: the text is "text", without "title"', log)
+    assert re.search('warning: .*own.csv:6: no other row has the label "2"', log)
+    assert "3 classes: 0, 1, 2\n" in log
 
 
 def test_an_output_folder_that_cannot_be_written_stops_the_job_before_it_trains(launcher, tiny_job):

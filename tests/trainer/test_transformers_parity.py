@@ -117,10 +117,20 @@ def test_other_activations(launcher, tiny_job, activation):
     )
 
 
-def test_pretrained_minilm_on_mrpc(launcher, data_dir):
+@pytest.mark.parametrize(
+    ("model", "kind"),
+    [
+        (MINILM, "bert"),
+        pytest.param("distilbert/distilbert-base-uncased", "distilbert", marks=pytest.mark.long),
+        # Its file has the names LayerNorm.gamma and LayerNorm.beta.
+        pytest.param("google-bert/bert-base-cased", "bert", marks=pytest.mark.long),
+    ],
+    ids=["minilm", "distilbert", "bert"],
+)
+def test_pretrained_models_on_mrpc(launcher, data_dir, model, kind):
     options = {
-        "model_name_or_path": MINILM,
-        "config_overrides": NO_DROPOUT["bert"],
+        "model_name_or_path": model,
+        "config_overrides": NO_DROPOUT[kind],
         "task_name": "mrpc",
         "data_dir": data_dir / "mrpc",
         "do_train": True,

@@ -3,6 +3,7 @@
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/Parallel.h>
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/empty.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -179,6 +180,19 @@ TEST_P(OnDevice, AnOverflowSkipsTheUpdateAndHalvesTheLossScale) {
   EXPECT_NEAR(AdamW::readState(optimizer.state().cpu()).gradientNorm, 2 * std::sqrt(150), 1e-4);
   EXPECT_NEAR(valueOf(weight.value.add(0.5).abs().max()), 0, 1e-6);
   EXPECT_TRUE(weight.compute.equal(weight.value.to(at::kHalf)));
+}
+
+// Needs no GPU.
+TEST(CudaModule, BringsLibTorchsGpuKernelsWhenLoaded) {
+  if (!std::filesystem::exists(programDirectory() / "../lib/libmuster_cuda.so")) GTEST_SKIP() << "built without nvcc";
+  EXPECT_NE(cudaModuleFunction("musterOpenCudaDevice"), nullptr);
+  EXPECT_NE(cudaModuleFunction("musterConnectNccl"), nullptr);
+  for (const char* name : {"aten::_flash_attention_forward", "aten::_flash_attention_backward",
+                           "aten::_efficient_attention_forward", "aten::_efficient_attention_backward"}) {
+    EXPECT_TRUE(
+        c10::Dispatcher::singleton().findSchemaOrThrow(name, "").hasKernelForDispatchKey(c10::DispatchKey::CUDA))
+        << name;
+  }
 }
 
 TEST(LossScale, DoublesAfterARunOfFiniteUpdatesAndStaysWithinItsBounds) {

@@ -1,6 +1,6 @@
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
 muster_library(muster_data
-  SOURCES dataset.cpp glue.cpp labels.cpp metrics.cpp records.cpp sample_order.cpp task.cpp text_file.cpp
-          tokenizer.cpp tokenizer_files.cpp unicode.cpp user_files.cpp
+  SOURCES dataset.cpp glue.cpp json_file.cpp labels.cpp metrics.cpp records.cpp sample_order.cpp task.cpp
+          text_file.cpp tokenizer.cpp tokenizer_files.cpp unicode.cpp user_files.cpp
   LINK muster_common muster_trainer_options ${UTF8PROC_LIBRARY})

@@ -1,6 +1,6 @@
 #include "agent/trainer/data/labels.h"
 
-#include <spdlog/fmt/fmt.h>
+#include <spdlog/spdlog.h>
 
 #include <algorithm>
 #include <charconv>
@@ -11,6 +11,7 @@
 #include <stdexcept>
 
 #include "agent/trainer/data/text_file.h"
+#include "agent/trainer/data/unicode.h"
 #include "common/text.h"
 
 namespace muster::data {
@@ -21,13 +22,22 @@ constexpr std::string_view kAsWritten = "or set do_regression to false to take e
 
 bool isWhole(double number) { return std::trunc(number) == number; }
 
-// One spelling for "1", "01" and "1.0".
+// One spelling for "1", "01" and "1.0", and for the two ways to encode an accent.
 std::string canonical(const std::string& label) {
   const std::optional<double> number = parseNumber(label);
-  return number && isWhole(*number) && std::abs(*number) < 1e15 ? std::to_string(static_cast<int64_t>(*number)) : label;
+  return number && isWhole(*number) && std::abs(*number) < 1e15 ? std::to_string(static_cast<int64_t>(*number))
+                                                                : composed(label);
 }
 
-std::string comparable(const std::string& label) { return lowercase(canonical(label)); }
+std::string comparable(const std::string& label) { return folded(canonical(label)); }
+
+// The same for labels that differ only by a slip of the hand.
+std::string gist(const std::string& label) {
+  const std::string text = folded(label);
+  std::string_view plain = trim(text);
+  if (plain.ends_with('.')) plain.remove_suffix(1);
+  return std::string(plain);
+}
 
 bool hasDecimalComma(std::string label) {
   const size_t comma = label.find(',');
@@ -67,9 +77,10 @@ void refuseLikelyMistakes(const LabelColumn& column, bool mostlyNumbers) {
     if (parseNumber(label.text)) continue;
     if (mostlyNumbers) fail("is not a number, unlike most; correct it");
     if (kMissing.contains(lowercase(label.text))) fail("looks like a missing value; correct it");
-    const WrittenLabel& first = *firstSpelling.emplace(lowercase(label.text), &label).first->second;
-    if (first.text != label.text)
+    const WrittenLabel& first = *firstSpelling.emplace(gist(label.text), &label).first->second;
+    if (composed(first.text) != composed(label.text)) {
       fail(fmt::format("is {} on line {}; spell them alike", quote(first.text), first.line));
+    }
   }
 }
 
@@ -89,6 +100,15 @@ bool looksLikeRegression(const LabelColumn& column) {
                      quote(decimal->text)));
 }
 
+// A misspelling or a spreadsheet's row of totals looks like this, but so does a rare class.
+void warnOfLoneLabel(const LabelColumn& column, const std::map<std::string, int64_t>& counts) {
+  const auto lone =
+      std::ranges::find_if(column.rows, [&](const auto& label) { return counts.at(canonical(label.text)) == 1; });
+  if (lone == column.rows.end()) return;
+  spdlog::warn("{}:{}: no other row has the label {}, which becomes a class of its own", column.file.string(),
+               lone->line, quote(lone->text));
+}
+
 }  // namespace
 
 std::optional<double> parseNumber(std::string_view text) {
@@ -102,19 +122,21 @@ std::optional<double> parseNumber(std::string_view text) {
 
 Classes inferClasses(const LabelColumn& column, std::optional<bool> regression) {
   if (regression ? *regression : looksLikeRegression(column)) return {};
-  std::set<std::string> names;
+  std::map<std::string, int64_t> counts;
   for (const WrittenLabel& label : column.rows) {
-    names.insert(canonical(label.text));
-    if (names.size() > kMostClasses) {
+    ++counts[canonical(label.text)];
+    if (counts.size() > kMostClasses) {
       failAt(column.file, label.line,
              fmt::format("over {} different labels; is label_column_name right?", kMostClasses));
     }
   }
-  Classes classes(names.begin(), names.end());
+  Classes classes;
+  for (const auto& [name, count] : counts) classes.push_back(name);
   if (classes.size() < 2) {
     throw std::runtime_error(fmt::format("{}: every row has the label {}; classification needs two or more",
                                          column.file.string(), quote(classes.at(0))));
   }
+  warnOfLoneLabel(column, counts);
   if (std::ranges::all_of(classes, [](const auto& name) { return parseNumber(name).has_value(); })) {
     std::ranges::stable_sort(classes, {}, [](const auto& name) { return *parseNumber(name); });
   }

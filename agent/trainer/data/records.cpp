@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "common/json.h"
+#include "agent/trainer/data/json_file.h"
 #include "common/text.h"
 
 namespace muster::data {
@@ -12,7 +12,6 @@ namespace {
 
 constexpr size_t kLargestField = size_t{16} << 20U;
 constexpr size_t kMostColumns = 20000;
-constexpr int kDeepestNesting = 64;
 
 // The content of the quoted field at the start of `text`, which is then removed. Nothing if it is never closed.
 std::optional<std::string> takeQuoted(std::string_view& text) {
@@ -105,7 +104,7 @@ std::string_view JsonReader::takeObject() {
     if (c == '"') inString = !inString;
     if (!inString && (c == '{' || c == '[')) ++depth;
     if (!inString && (c == '}' || c == ']')) --depth;
-    if (depth > kDeepestNesting) file_->fail(line_, fmt::format("nested over {} levels deep", kDeepestNesting));
+    if (depth > kDeepestJsonNesting) file_->fail(line_, fmt::format("nested over {} levels deep", kDeepestJsonNesting));
     if (end > kLargestField) file_->fail(line_, "the object does not end within the limit of 16 MiB");
   } while (depth > 0 && end < rest_.size());
   const std::string_view object = rest_.substr(0, end);
@@ -134,10 +133,7 @@ std::optional<JsonRecord> JsonReader::next() {
   try {
     object = Json::parse(takeObject(), noteName);
   } catch (const Json::exception& error) {
-    const std::string_view cause = error.what();
-    const size_t start = cause.find(" - ");
-    file_->fail(record.line,
-                "this object is not valid JSON: " + abbreviate(cause.substr(start == cause.npos ? 0 : start + 3), 120));
+    file_->fail(record.line, "this object is not valid JSON: " + describeSyntaxError(error));
   }
   if (object.size() != record.names.size()) file_->fail(record.line, "the object has one key twice");
   for (const std::string& name : record.names) {

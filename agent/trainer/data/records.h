@@ -29,6 +29,14 @@ class DelimitedReader {
 
   std::optional<Record> next();
 
+  // A second reader, which goes on from the same place.
+  DelimitedReader withQuoting(Quoting quoting) const {
+    DelimitedReader other = *this;
+    other.quoting_ = quoting;
+    return other;
+  }
+  Quoting quoting() const { return quoting_; }
+
  private:
   std::string readField();
 

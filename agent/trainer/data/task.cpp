@@ -71,6 +71,11 @@ class Loader {
       if (!hasTrainFile) task.labelNames = classesForEvaluationAlone(validation.labels);
       task.evaluation.push_back({"", std::move(validation).labelled(task.labelNames, !hasTrainFile)});
     }
+    if (task.isRegression()) {
+      spdlog::info("the labels are values, for regression");
+    } else {
+      spdlog::info("{} classes: {}", task.labelNames.size(), abbreviate(join(task.labelNames, ", "), 300));
+    }
     task.metrics = {task.isRegression() ? Metric::MeanSquaredError : Metric::Accuracy};
     return task;
   }

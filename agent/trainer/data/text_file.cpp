@@ -12,27 +12,30 @@
 namespace muster::data {
 namespace {
 
-constexpr uintmax_t kLargestFile = uintmax_t{4} << 30U;
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+constexpr utf8proc_int32_t kByteOrderMark = 0xFEFF;
 
 }  // namespace
 
-TextFile::TextFile(std::filesystem::path path) : path_(std::move(path)) {
-  if (std::filesystem::is_regular_file(path_) && std::filesystem::file_size(path_) > kLargestFile) {
-    throw std::runtime_error(path_.string() + " is over the limit of 4 GiB");
+TextFile::TextFile(std::filesystem::path path, int mostMebibytes) : path_(std::move(path)) {
+  const size_t limit = static_cast<size_t>(mostMebibytes) << 20U;
+  if (std::filesystem::is_regular_file(path_) && std::filesystem::file_size(path_) > limit) {
+    throw std::runtime_error(fmt::format("{} is over the limit of {} MiB", path_.string(), mostMebibytes));
   }
-  text_ = readFile(path_, kLargestFile);
+  text_ = readFile(path_, limit);
 
   int64_t line = 1;
   size_t written = 0;
-  for (size_t read = text_.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0; read < text_.size();) {
+  for (size_t read = 0; read < text_.size();) {
     utf8proc_int32_t character = 0;
     auto length = utf8proc_iterate(reinterpret_cast<const uint8_t*>(&text_[read]), text_.size() - read, &character);
-    if (length < 0 || character == 0) fail(line, "this is not UTF-8 text; save the file as UTF-8");
+    if (length < 0) fail(line, "this is not UTF-8 text; save the file as UTF-8, which Excel calls \"CSV UTF-8\"");
+    if (character == 0) fail(line, "found a NUL byte; remove it, or if the file is UTF-16, save it as UTF-8");
     if (character == '\r' || character == '\n') {
       read += character == '\r' && text_[read + 1] == '\n' ? 2 : 1;
       text_[written++] = '\n';
       ++line;
+    } else if (character == kByteOrderMark && (written == 0 || text_[written - 1] == '\n')) {
+      read += length;
     } else {
       while (length-- > 0) text_[written++] = text_[read++];
     }

@@ -10,8 +10,9 @@ namespace muster::data {
 
 class TextFile {
  public:
-  // Drops a byte-order mark and makes every line end "\n". Throws if the file is too large or not UTF-8.
-  explicit TextFile(std::filesystem::path path);
+  // Makes every line end "\n", and drops a byte-order mark from the start of any, where joined files leave theirs.
+  // Throws if the file is too large or not UTF-8.
+  explicit TextFile(std::filesystem::path path, int mostMebibytes = 4096);
 
   const std::filesystem::path& path() const { return path_; }
   std::string_view text() const { return text_; }

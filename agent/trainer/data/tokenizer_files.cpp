@@ -6,36 +6,39 @@
 #include <map>
 #include <stdexcept>
 
+#include "agent/trainer/data/json_file.h"
 #include "agent/trainer/data/text_file.h"
-#include "common/json.h"
 #include "common/text.h"
 
 namespace muster::data {
 namespace {
 
-constexpr int kDeepestNesting = 64;
 constexpr int64_t kLargestVocabulary = 1 << 24;
 
 // An absent file gives an empty object.
 Json readObject(const std::filesystem::path& path) {
-  if (!std::filesystem::exists(path)) return Json::object();
-  const auto limitNesting = [&](int depth, Json::parse_event_t, Json&) {
-    if (depth > kDeepestNesting) throw std::runtime_error(path.filename().string() + " is nested too deeply");
-    return true;
-  };
-  Json object = Json::parse(TextFile(path).text(), limitNesting, false);
-  if (!object.is_object()) throw std::runtime_error(path.filename().string() + " is not a whole JSON object");
-  return object;
+  return std::filesystem::exists(path) ? readJsonObject(path) : Json::object();
 }
 
 template <typename Type>
 Type valueOr(const Json& object, std::string_view key, Type fallback) {
   const Json& value = lookup(object, {key});
-  return value.is_null() ? fallback : value.get<Type>();
+  try {
+    return value.is_null() ? fallback : value.get<Type>();
+  } catch (const Json::type_error&) {
+    throw std::runtime_error(
+        fmt::format("{} is {}; expected a {}", key, abbreviate(toText(value), 60), Json(fallback).type_name()));
+  }
 }
 
 std::string tokenText(const Json& token) {
   return token.is_string() ? token.get<std::string>() : lookupText(token, {"content"});
+}
+
+int64_t tokenId(const std::string& text, const Json& id) {
+  if (id.is_number()) return id.get<int64_t>();
+  throw std::runtime_error(
+      fmt::format("the id of {} is {}; expected a number", quote(text), abbreviate(toText(id), 60)));
 }
 
 class Reader {
@@ -89,7 +92,7 @@ class Reader {
         !lookup(model, {"vocab"}).is_object()) {
       throw std::runtime_error("only WordPiece tokenizers, as BERT and DistilBERT have, are supported");
     }
-    for (const auto& [text, id] : model["vocab"].items()) result_.vocabulary[text] = claimId(id.get<int64_t>());
+    for (const auto& [text, id] : model["vocab"].items()) result_.vocabulary[text] = claimId(tokenId(text, id));
   }
 
   void add(const Json& token, int64_t id, bool special) {
@@ -113,8 +116,9 @@ class Reader {
     } else {
       config_.update(readObject(folder_ / "special_tokens_map.json"));
       const Json older = readObject(folder_ / "added_tokens.json");
-      for (const auto& [text, id] : older.items()) add(text, id.get<int64_t>(), isListedAsSpecial(text));
-      for (const Json& token : lookup(file_, {"added_tokens"})) add(token, token.at("id").get<int64_t>(), false);
+      for (const auto& [text, id] : older.items()) add(text, tokenId(text, id), isListedAsSpecial(text));
+      for (const Json& token : lookup(file_, {"added_tokens"}))
+        add(token, tokenId(tokenText(token), lookup(token, {"id"})), false);
     }
     if (valueOr(config_, "split_special_tokens", false))
       throw std::runtime_error("split_special_tokens is not supported");

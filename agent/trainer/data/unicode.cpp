@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <cstdlib>
+#include <memory>
 #include <stdexcept>
 #include <utility>
 
@@ -67,6 +69,15 @@ std::vector<Character> decompose(std::string_view text) {
   return characters;
 }
 
+std::string mapped(std::string_view text, int options) {
+  uint8_t* bytes = nullptr;
+  const auto length = utf8proc_map(reinterpret_cast<const uint8_t*>(text.data()), text.size(), &bytes,
+                                   static_cast<utf8proc_option_t>(options));
+  const std::unique_ptr<uint8_t, decltype(&std::free)> owner(bytes, std::free);
+  if (length < 0) throw std::invalid_argument(utf8proc_errmsg(length));
+  return {bytes, bytes + length};
+}
+
 }  // namespace
 
 std::string Normalizer::operator()(std::string_view text) const {
@@ -118,6 +129,12 @@ std::vector<std::string_view> splitWords(std::string_view text) {
   }
   endWord(text.data());
   return words;
+}
+
+std::string composed(std::string_view text) { return mapped(text, UTF8PROC_COMPOSE); }
+
+std::string folded(std::string_view text) {
+  return mapped(text, UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE);
 }
 
 bool isContinuationByte(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80U; }

@@ -1,4 +1,5 @@
-// The steps of BERT's tokenizer that depend on Unicode, as the `tokenizers` library does them. All text is UTF-8.
+// What depends on Unicode: the steps of BERT's tokenizer, as the `tokenizers` library does them, and the comparison of
+// labels. All text is UTF-8.
 #pragma once
 
 #include <string>
@@ -18,6 +19,12 @@ struct Normalizer {
 
 // Splits normalised text at spaces, and makes a word of each punctuation mark.
 std::vector<std::string_view> splitWords(std::string_view text);
+
+// Normal form C, in which an accented letter has one spelling.
+std::string composed(std::string_view text);
+
+// Without the differences that a reader overlooks: letter case, width and invisible characters.
+std::string folded(std::string_view text);
 
 bool isContinuationByte(char byte);
 

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "agent/trainer/data/records.h"
 #include "common/text.h"
@@ -31,6 +32,26 @@ bool isRowNumber(std::string_view name) {
   const std::string plain = comparable(name);
   return plain.empty() || plain == "id" || plain == "idx" || plain == "index" || plain.starts_with("unnamed: ") ||
          plain.starts_with("__index_level_");
+}
+
+// Data sets often come with the label spelt out beside it, and a model that read that would learn nothing else.
+bool restatesLabel(std::string_view name, std::string_view label) {
+  return comparable(name).starts_with(comparable(label) + "_");
+}
+
+// The one or two of `candidates` that hold the text; none where that would be a guess.
+Names textColumnsAmong(const Names& candidates) {
+  static const std::vector<Names> kUsual = {{"sentence1", "sentence2"},
+                                            {"premise", "hypothesis"},
+                                            {"question1", "question2"},
+                                            {"question", "sentence"},
+                                            {"text", "text_pair"},
+                                            {"text"},
+                                            {"sentence"}};
+  for (const Names& usual : kUsual) {
+    if (std::ranges::all_of(usual, [&](const auto& name) { return hasColumn(candidates, name); })) return usual;
+  }
+  return candidates.size() <= 2 ? candidates : Names();
 }
 
 // Where the wanted columns are among a header's or an object's names.
@@ -69,18 +90,24 @@ class Layout {
     return std::ranges::find_if(names_, matches) - names_.begin();
   }
 
-  // As run_glue.py does: sentence1 and sentence2, else the first one or two columns beside the label.
   void choose(Columns& columns) const {
-    Names texts;
+    Names candidates;
     for (size_t i = 0; i < names_.size(); ++i) {
-      if (i != label_ && !isRowNumber(names_[i])) texts.push_back(names_[i]);
+      const std::string& name = names_[i];
+      if (i != label_ && !isRowNumber(name) && !restatesLabel(name, columns.label)) candidates.push_back(name);
     }
-    if (texts.empty()) file_.fail(line_, "there is no text column among " + listed(names_));
-    if (hasColumn(texts, "sentence1") && hasColumn(texts, "sentence2")) texts = {"sentence1", "sentence2"};
+    if (candidates.empty()) file_.fail(line_, "there is no text column among " + listed(names_));
+    const Names texts = textColumnsAmong(candidates);
+    if (texts.empty()) {
+      file_.fail(line_, fmt::format("the text could be in any of {}; set text_column_names", listed(candidates)));
+    }
     columns.first = {texts[0]};
     if (texts.size() > 1) columns.second = {texts[1]};
-    spdlog::info("{}: the text is {}{}; text_column_names can choose otherwise", file_.path().string(), quote(texts[0]),
-                 texts.size() > 1 ? " paired with " + quote(texts[1]) : "");
+    std::erase_if(candidates, [&](const auto& name) { return hasColumn(texts, name); });
+    spdlog::log(candidates.empty() ? spdlog::level::info : spdlog::level::warn,
+                "{}: the text is {}{}{}; text_column_names can choose otherwise", file_.path().string(),
+                quote(texts[0]), texts.size() > 1 ? " paired with " + quote(texts[1]) : "",
+                candidates.empty() ? "" : ", without " + listed(candidates));
   }
 
   const TextFile& file_;
@@ -115,8 +142,32 @@ std::optional<std::pair<DelimitedReader, Record>> findHeader(const TextFile& fil
   return best;
 }
 
+bool fits(const Record& record, size_t width) { return filledWidth(record) <= width && record.fields.size() >= width; }
+
+// The line of the last row before one that does not fit the header; the greatest number if all fit.
+int64_t reach(DelimitedReader reader, size_t width) {
+  int64_t line = 0;
+  try {
+    while (const std::optional<Record> record = reader.next()) {
+      if (!fits(*record, width)) return line;
+      line = record->line;
+    }
+  } catch (const std::runtime_error&) {
+    return line;
+  }
+  return std::numeric_limits<int64_t>::max();
+}
+
+// Some programs write TSV with bare quotes, and others quote tabs and line breaks as in CSV. One row a line comes
+// first, so that two stray quotes cannot swallow the rows between them.
+DelimitedReader withFittingQuoting(const DelimitedReader& reader, size_t width) {
+  if (reader.quoting() == Quoting::Csv) return reader;
+  const DelimitedReader quoted = reader.withQuoting(Quoting::Csv);
+  return reach(quoted, width) > reach(reader, width) ? quoted : reader;
+}
+
 void readDelimited(const TextFile& file, Columns& columns, const ExampleSink& sink) {
-  auto found = findHeader(file, columns.label);
+  const auto found = findHeader(file, columns.label);
   if (!found) {
     const std::optional<Record> top = DelimitedReader(file, '\0', Quoting::None).next();  // Whole lines.
     if (!top) return;
@@ -126,14 +177,15 @@ void readDelimited(const TextFile& file, Columns& columns, const ExampleSink& si
             "found {}; expected a header with a text column and the column {}, or label_column_name to name another",
             quote(top->fields[0]), quote(columns.label)));
   }
-  auto& [reader, header] = *found;
+  const Record& header = found->second;
   if (header.line > 1) spdlog::info("{}: the header is on line {}", file.path().string(), header.line);
   const Layout layout(file, header.line, header.fields, columns);
   const size_t width = filledWidth(header);
+  DelimitedReader reader = withFittingQuoting(found->first, width);
   while (const std::optional<Record> record = reader.next()) {
     const Names& fields = record->fields;
     if (fields == header.fields) continue;  // Where files were joined.
-    if (filledWidth(*record) > width || fields.size() < width) {
+    if (!fits(*record, width)) {
       file.fail(record->line,
                 fmt::format("the row has {} fields and the header {}{}", fields.size(), width,
                             fields.size() > width ? "; put text that holds the delimiter in quotes" : ""));

@@ -4,15 +4,12 @@
 
 #include <stdexcept>
 
-#include "common/files.h"
-#include "common/json.h"
+#include "agent/trainer/data/json_file.h"
 #include "common/text.h"
 
 namespace muster::trainer {
 namespace {
 
-constexpr size_t kLargestFile = 16 << 20;
-constexpr int kDeepestNesting = 64;
 constexpr int64_t kLargestSize = 1 << 24;
 constexpr int64_t kMostLayers = 4096;
 
@@ -30,20 +27,6 @@ constexpr const char* kDistilBertDefaults = R"({
 // Transformers lets DistilBERT go by these names of BERT's too.
 const std::map<std::string, std::string> kDistilBertAliases = {
     {"hidden_size", "dim"}, {"num_attention_heads", "n_heads"}, {"num_hidden_layers", "n_layers"}};
-
-Json parseObject(const std::filesystem::path& file) {
-  const auto limitNesting = [&](int depth, Json::parse_event_t, const Json&) {
-    if (depth <= kDeepestNesting) return true;
-    throw std::runtime_error(fmt::format("{} is nested more than {} deep", file.string(), kDeepestNesting));
-  };
-  try {
-    Json document = Json::parse(readFile(file, kLargestFile), limitNesting);
-    if (!document.is_object()) throw std::runtime_error(file.string() + " must hold a JSON object");
-    return document;
-  } catch (const Json::exception& error) {
-    throw std::runtime_error(fmt::format("{} is not valid JSON: {}", file.string(), error.what()));
-  }
-}
 
 // As in Transformers, the key's present value decides how the text is read.
 Json overrideValue(const std::string& key, const std::string& text, const Json& present) {
@@ -220,7 +203,7 @@ std::vector<std::string> labelsOf(const Json& idToLabel) {
 }  // namespace
 
 ModelConfig readModelConfig(const std::filesystem::path& file, const std::map<std::string, std::string>& overrides) {
-  Values values(parseObject(file), file.string());
+  Values values(data::readJsonObject(file), file.string());
   ModelConfig config;
   config.modelType = lookupText(values.document(), {"model_type"});
   if (config.modelType == "bert") {
