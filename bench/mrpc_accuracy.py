@@ -74,12 +74,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder with MRPC's train.tsv and dev.tsv")
     parser.add_argument("--only", choices=sides, help="run one side")
+    parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS, help="default: %(default)s")
     arguments = parser.parse_args()
 
     means = {}
     for side in [arguments.only] if arguments.only else sides:
         accuracies = []
-        for seed in SEEDS:
+        for seed in arguments.seeds:
             with tempfile.TemporaryDirectory() as scratch:
                 metrics = sides[side](arguments.data.resolve(), seed, Path(scratch))
             accuracies.append(100 * metrics["eval_accuracy"])
