@@ -1,0 +1,161 @@
+"""Manifests and what must be said of them, by `muster validate` and by a cluster alike."""
+
+from support.jobs import JOB, make_job, merged
+
+G5 = "ml.g5.12xlarge"
+ON = {"enabled": True}
+OFF = {"enabled": False}
+
+VALID = {
+    "the least": make_job(),
+    "a type without ml.": make_job(instanceType="g5.12xlarge"),
+    "fewer processes than GPUs": make_job(instanceType=G5, processesPerInstance=2),
+    "many processes on CPUs": make_job(processesPerInstance=8),
+    "nccl with GPUs": make_job(gpusPerInstance=2, distribution={"backend": "nccl"}),
+    "the right data size": make_job(instanceCount=2, instanceType=G5, distribution={"dataParallelSize": 8}),
+    "a disabled second launcher": make_job(distribution={"torchDistributed": ON, "mpi": OFF}),
+    "a disabled compiler": make_job(instanceType="local", compilerConfig=OFF, distribution={"smdistributed": {}}),
+    "the compiler on bare GPUs": make_job(gpusPerInstance=1, compilerConfig={}),
+    "the longest name": make_job("a" * 58, instanceCount=4096),
+    "quoted values": make_job(hyperparameters={"learning_rate": "2e-5", "fp16": "True", "seed": "7"}),
+    "a sidecar": make_job(podTemplate={"spec": {"containers": [{"name": "logs", "image": "busybox"}]}}),
+} | {
+    f"the compiler on {instance}": make_job(instanceType=instance, compilerConfig={})
+    for instance in (
+        *("ml.p3.2xlarge", "ml.p3dn.24xlarge", "ml.g4dn.xlarge", "ml.p4d.24xlarge", "ml.p4de.24xlarge"),
+        *("ml.g5.xlarge", "ml.g6.xlarge", "ml.p5.48xlarge", "local_gpu"),
+    )
+}
+
+# Each has exactly these faults: a field, and words of its message.
+INVALID = {
+    "no instances": (make_job(instanceCount=0), {"spec.instanceCount": "found 0"}),
+    "too many instances": (make_job(instanceCount=4097), {"spec.instanceCount": "4096"}),
+    "negative GPUs": (make_job(gpusPerInstance=-1), {"spec.gpusPerInstance": "found -1"}),
+    "an unknown type": (make_job(instanceType="ml.g5.12xlarg"), {"spec.instanceType": f'type is "{G5}"'}),
+    "a malformed type": (make_job(instanceType="g5-12xlarge"), {"spec.instanceType": '"g5.12xlarge"'}),
+    "more GPUs than the type": (make_job(instanceType=G5, gpusPerInstance=8), {"spec.gpusPerInstance": "has 4"}),
+    "more processes than GPUs": (
+        make_job(instanceType="g5.16xlarge", processesPerInstance=4),
+        {"spec.processesPerInstance": "an instance has 1"},
+    ),
+    "nccl without GPUs": (make_job(distribution={"backend": "nccl"}), {"spec.distribution.backend": "needs GPUs"}),
+    "an unknown backend": (make_job(distribution={"backend": "glo"}), {"spec.distribution.backend": "gloo"}),
+    "two launchers": (
+        make_job(distribution={"torchDistributed": ON, "mpi": ON}),
+        {"spec.distribution": "one launcher at most", "spec.distribution.mpi": "unsupported"},
+    ),
+    "a wrong data size": (
+        make_job(instanceCount=2, instanceType=G5, distribution={"dataParallelSize": 4}),
+        {"spec.distribution.dataParallelSize": "use 8"},
+    ),
+    "the compiler on a CPU class": (
+        make_job(instanceType="ml.c5.xlarge", compilerConfig={}),
+        {"spec.instanceType": '"c5"; the supported classes start with p3, g4dn, p4, g5, g6, p5'},
+    ),
+    "the compiler on local": (make_job(instanceType="local", compilerConfig={}), {"spec.instanceType": "local_gpu"}),
+    "the compiler without a GPU": (make_job(compilerConfig={}), {"spec.gpusPerInstance": "needs a GPU"}),
+    "the compiler in a custom image": (
+        make_job(instanceType=G5, compilerConfig={}, image="mine:1"),
+        {"spec.image": "custom image"},
+    ),
+    "the compiler with a disabled smdistributed": (
+        make_job(instanceType=G5, compilerConfig={}, distribution={"smdistributed": {"dataparallel": OFF}}),
+        {"spec.distribution.smdistributed": "even a disabled one"},
+    ),
+    "a misspelt field": (make_job(instanceCont=2), {"spec.instanceCont": 'did you mean "instanceCount"'}),
+    "SageMaker's spelling": (
+        make_job(distribution={"torch_distributed": ON}),
+        {"spec.distribution.torch_distributed": 'did you mean "torchDistributed"'},
+    ),
+    "a field beside spec": (merged(JOB, {"specs": {}}), {"specs": 'did you mean "spec"'}),
+    "a misspelt hyperparameter": (
+        make_job(hyperparameters={"learning_rat": 1e-4}),
+        {"spec.hyperparameters.learning_rat": 'did you mean "learning_rate"'},
+    ),
+    "no data": (make_job(inputs=None), {"spec.inputs": 'named "data"'}),
+    "an input with two sources": (
+        make_job(inputs=[{"name": "data", "path": "/a", "configMap": "b"}]),
+        {"spec.inputs[0]": "exactly one"},
+    ),
+    "a channel that climbs": (
+        make_job(inputs=[{"name": "data", "path": "/a"}, {"name": "../b", "path": "/b"}]),
+        {"spec.inputs[1].name": "letters, digits"},
+    ),
+    "one channel twice": (
+        make_job(inputs=[{"name": "data", "path": "/a"}, {"name": "DATA", "path": "/b"}]),
+        {"spec.inputs[1].name": "earlier channel"},
+    ),
+    "a variable of the agent's": (make_job(env=[{"name": "RANK", "value": "1"}]), {"spec.env[0].name": "sets RANK"}),
+    "shared memory in no unit": (make_job(sharedMemory="1GB"), {"spec.sharedMemory": "512Mi"}),
+    "a deadline of zero": (make_job(activeDeadlineSeconds=0), {"spec.activeDeadlineSeconds": "found 0"}),
+    "crossed bounds": (make_job(expect={"f1": {"min": 1, "max": 0.5}}), {"spec.expect.f1": "above max"}),
+    "a misspelt pod field": (
+        make_job(podTemplate={"spec": {"toleration": []}}),
+        {"spec.podTemplate.spec.toleration": 'did you mean "tolerations"'},
+    ),
+    "three faults": (
+        make_job(instanceCount=0, distribution={"backend": "nccl"}, hyperparameters={"sed": 1}),
+        {"spec.instanceCount": "found 0", "spec.distribution.backend": "GPUs", "spec.hyperparameters.sed": '"seed"'},
+    ),
+}
+INVALID |= {f"the name {name}": (make_job(name), {"metadata.name": "at most 58"}) for name in ("1job", "a.b", "a" * 63)}
+INVALID |= {
+    f"unsupported {field}": (make_job(**{field: value}), {f"spec.{field}": "unsupported"})
+    for field, value in {
+        "entryPoint": "train.py",
+        "source": {"configMap": "code"},
+        "command": ["python"],
+        "args": ["--fast"],
+        "image": "mine:1",
+        "framework": {"name": "huggingface"},
+        "metricDefinitions": [{"name": "loss", "regex": "loss=(.*)"}],
+        "suspend": True,
+        "ttlSecondsAfterFinished": 60,
+    }.items()
+}
+
+TEXT = """\
+apiVersion: muster.dev/v1alpha1
+kind: TrainingJob
+metadata:
+  name: job  # café
+spec:
+  instanceCount: 2.0
+  disableProfiler: yes
+  hyperparameters:
+    <<: &model {model_name_or_path: bert-base-cased}
+    task_name: mrpc
+    learning_rate: 2e-5
+    do_train: "True"
+    do_eval: on
+    num_train_epochs: 3.0
+    max_steps: 1_000
+    seed: 0x10
+    warmup_steps:
+  inputs:
+  - &data {name: data, path: /usr}
+  - {<<: *data, name: more}
+"""
+TEXT_HYPERPARAMETERS = {
+    "model_name_or_path": "bert-base-cased",
+    "task_name": "mrpc",
+    "learning_rate": 2e-5,
+    "do_train": "True",
+    "do_eval": True,
+    "num_train_epochs": 3,
+    "max_steps": 1000,
+    "seed": 16,
+}
+
+# The same job, as editors save it.
+SAVED = {
+    "plain": TEXT.encode(),
+    "CRLF": TEXT.replace("\n", "\r\n").encode(),
+    "a byte-order mark": TEXT.encode("utf-8-sig"),
+    "a mark, CRLF and a leading separator": ("---\n" + TEXT).replace("\n", "\r\n").encode("utf-8-sig"),
+    "UTF-16": TEXT.replace("\n", "\r\n").encode("utf-16"),
+    "empty documents": f"---\n# nothing\n---\n{TEXT}---\n".encode(),
+    "no last newline": TEXT.rstrip().encode(),
+    "trailing spaces": TEXT.replace("\n", "  \n").encode(),
+}
