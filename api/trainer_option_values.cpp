@@ -126,6 +126,7 @@ bool assignOption(const TrainerOption& option, const Json& value, TrainerOptions
   return std::visit(
       [&]<typename Type>(Type TrainerOptions::* member) {
         const auto converted = convert<Type>(value, option.range);
+        // NOLINTNEXTLINE(bugprone-optional-value-conversion): only some members are optional.
         if (converted) options.*member = *converted;
         return converted.has_value();
       },

@@ -66,7 +66,7 @@ class Parser {
   void read(const std::string& key, const Json& value) {
     const std::string name = withUnderscores(key);
     if (value.is_null() || value == "null") return;
-    if (value == "" && name != "text_column_delimiter") return;
+    if (value.is_string() && value.get_ref<const std::string&>().empty() && name != "text_column_delimiter") return;
     if (!given_.insert(name).second) return fault(key, "is given twice, with dashes and with underscores; keep one");
 
     if (const TrainerOption* option = findByName(trainerOptionTable(), name)) {

@@ -13,7 +13,10 @@ muster_library(muster_trainer
     progress.cpp results.cpp trainer.cpp
   LINK muster_trainer_options muster_data muster_hub LibTorch::cpu ${CMAKE_DL_LIBS})
 # at::parallel_for is inline, and serial without OpenMP. At run time LibTorch's copy of the library serves both.
-set_source_files_properties(kernels/cpu_device.cpp PROPERTIES COMPILE_OPTIONS -fopenmp)
+# clang-tidy has no omp.h, so the compiler's own headers are named as a last resort.
+execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=include
+                OUTPUT_VARIABLE compiler_headers OUTPUT_STRIP_TRAILING_WHITESPACE)
+set_source_files_properties(kernels/cpu_device.cpp PROPERTIES COMPILE_OPTIONS "-fopenmp;-idirafter${compiler_headers}")
 target_link_options(muster_trainer INTERFACE -fopenmp)
 set_source_files_properties(kernels/cpu_loops.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")
 

@@ -48,6 +48,7 @@ int main(int argc, char** argv) {
     const api::TrainerOptions options =
         api::parseTrainerOptions(api::hyperparametersFromArguments(arguments, findings), "", findings);
     std::vector<std::string> faults;
+    faults.reserve(findings.faults.size());
     for (const api::Finding& fault : findings.faults) faults.push_back(fault.text());
     if (!faults.empty()) fail(kBadArguments, oneLine(join(faults, " | ")));
 

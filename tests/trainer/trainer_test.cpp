@@ -205,7 +205,7 @@ TEST(LossScale, DoublesAfterARunOfFiniteUpdatesAndStaysWithinItsBounds) {
   EXPECT_EQ(scaleAfter(1, NAN), 32768);
   EXPECT_EQ(scaleAfter(1999, 1), 32768);
   EXPECT_EQ(scaleAfter(1, 1), 65536);
-  EXPECT_EQ(scaleAfter(40'000, 1), 1 << 24);
+  EXPECT_EQ(scaleAfter(40'000, 1), 1U << 24U);
   EXPECT_EQ(scaleAfter(40, INFINITY), 1);
 }
 

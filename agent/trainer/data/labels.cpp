@@ -138,7 +138,7 @@ Classes inferClasses(const LabelColumn& column, std::optional<bool> regression) 
   }
   warnOfLoneLabel(column, counts);
   if (std::ranges::all_of(classes, [](const auto& name) { return parseNumber(name).has_value(); })) {
-    std::ranges::stable_sort(classes, {}, [](const auto& name) { return *parseNumber(name); });
+    std::ranges::sort(classes, {}, [](const std::string& name) { return std::pair(*parseNumber(name), name); });
   }
   return classes;
 }

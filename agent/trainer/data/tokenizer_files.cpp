@@ -13,7 +13,7 @@
 namespace muster::data {
 namespace {
 
-constexpr int64_t kLargestVocabulary = 1 << 24;
+constexpr int64_t kLargestVocabulary = 1U << 24U;
 
 // An absent file gives an empty object.
 Json readObject(const std::filesystem::path& path) {
@@ -21,7 +21,7 @@ Json readObject(const std::filesystem::path& path) {
 }
 
 template <typename Type>
-Type valueOr(const Json& object, std::string_view key, Type fallback) {
+Type valueOr(const Json& object, std::string_view key, const Type& fallback) {
   const Json& value = lookup(object, {key});
   try {
     return value.is_null() ? fallback : value.get<Type>();

@@ -7,6 +7,7 @@
 #include <cctype>
 #include <cstdlib>
 #include <memory>
+#include <numeric>
 #include <stdexcept>
 #include <utility>
 
@@ -69,7 +70,8 @@ std::vector<Character> decompose(std::string_view text) {
   return characters;
 }
 
-std::string mapped(std::string_view text, int options) {
+std::string mapped(std::string_view text, std::initializer_list<unsigned> steps) {
+  const unsigned options = std::reduce(steps.begin(), steps.end(), 0U, std::bit_or());
   uint8_t* bytes = nullptr;
   const auto length = utf8proc_map(reinterpret_cast<const uint8_t*>(text.data()), text.size(), &bytes,
                                    static_cast<utf8proc_option_t>(options));
@@ -131,10 +133,10 @@ std::vector<std::string_view> splitWords(std::string_view text) {
   return words;
 }
 
-std::string composed(std::string_view text) { return mapped(text, UTF8PROC_COMPOSE); }
+std::string composed(std::string_view text) { return mapped(text, {UTF8PROC_COMPOSE}); }
 
 std::string folded(std::string_view text) {
-  return mapped(text, UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE);
+  return mapped(text, {UTF8PROC_COMPOSE, UTF8PROC_COMPAT, UTF8PROC_CASEFOLD, UTF8PROC_IGNORE});
 }
 
 bool isContinuationByte(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80U; }

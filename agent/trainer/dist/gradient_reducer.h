@@ -14,7 +14,7 @@ namespace muster::trainer {
 // The buckets are fixed, so a rank that has no rows sends the same ones as the others.
 class GradientReducer {
  public:
-  static constexpr int64_t kBucketSize = 4 << 20;  // Elements: 16 MiB.
+  static constexpr int64_t kBucketSize = 4U << 20U;  // Elements: 16 MiB.
 
   GradientReducer(Group& group, at::Tensor gradients)
       : group_(group), gradients_(std::move(gradients)), unsent_(gradients_.numel()) {}

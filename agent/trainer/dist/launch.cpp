@@ -20,7 +20,8 @@
 extern "C" int getnameinfo(const sockaddr* address, socklen_t addressSize, char* host, socklen_t hostSize,
                            char* service, socklen_t serviceSize, int flags) {
   static const auto original = reinterpret_cast<decltype(&getnameinfo)>(::dlsym(RTLD_NEXT, "getnameinfo"));
-  return original(address, addressSize, host, hostSize, service, serviceSize, (flags | NI_NUMERICHOST) & ~NI_NAMEREQD);
+  const unsigned numeric = (static_cast<unsigned>(flags) | unsigned{NI_NUMERICHOST}) & ~unsigned{NI_NAMEREQD};
+  return original(address, addressSize, host, hostSize, service, serviceSize, static_cast<int>(numeric));
 }
 
 namespace muster::trainer {

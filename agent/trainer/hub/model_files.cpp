@@ -135,7 +135,7 @@ fs::path ModelFiles::folder() const {
 
 std::optional<fs::path> ModelFiles::obtain(const std::string& file, bool required) {
   if (!isPlainName(file)) fail(name_, toText(abbreviate(file, 80)) + " cannot be one of its files");
-  const fs::path path = folder() / file;
+  fs::path path = folder() / file;
   if (isPresent(path)) return path;
   if (commit_.empty()) return std::nullopt;
   const ModelCache cache(settings_.cache, name_);

@@ -15,23 +15,23 @@ struct RandomKey {
 
   // The stream's number at `index`. In 32-bit arithmetic, which CPUs vectorise and GPUs do natively.
   MUSTER_PORTABLE uint32_t at(uint32_t index) const {
-    return scramble32(scramble32(index + static_cast<uint32_t>(bits)) ^ static_cast<uint32_t>(bits >> 32));
+    return scramble32(scramble32(index + static_cast<uint32_t>(bits)) ^ static_cast<uint32_t>(bits >> 32U));
   }
 
  private:
   // SplitMix64's output function.
   static MUSTER_PORTABLE uint64_t scramble(uint64_t x) {
     x += 0x9e3779b97f4a7c15;
-    x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
-    x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
-    return x ^ (x >> 31);
+    x = (x ^ (x >> 30U)) * 0xbf58476d1ce4e5b9;
+    x = (x ^ (x >> 27U)) * 0x94d049bb133111eb;
+    return x ^ (x >> 31U);
   }
 
   // MurmurHash3's finaliser.
   static MUSTER_PORTABLE uint32_t scramble32(uint32_t x) {
-    x = (x ^ (x >> 16)) * 0x85ebca6b;
-    x = (x ^ (x >> 13)) * 0xc2b2ae35;
-    return x ^ (x >> 16);
+    x = (x ^ (x >> 16U)) * 0x85ebca6b;
+    x = (x ^ (x >> 13U)) * 0xc2b2ae35;
+    return x ^ (x >> 16U);
   }
 };
 

@@ -10,7 +10,7 @@
 namespace muster::trainer {
 namespace {
 
-constexpr int64_t kLargestSize = 1 << 24;
+constexpr int64_t kLargestSize = 1U << 24U;
 constexpr int64_t kMostLayers = 4096;
 
 constexpr const char* kBertDefaults = R"({

@@ -129,7 +129,7 @@ class CudaDevice final : public Device {
 }  // namespace
 
 Device* musterOpenCudaDevice(int index) {
-  const int count = c10::cuda::device_count_ensure_non_zero();
+  const c10::DeviceIndex count = c10::cuda::device_count_ensure_non_zero();
   if (index >= count) {
     throw std::runtime_error("local rank " + std::to_string(index) +
                              " needs a GPU of its own, and this machine shows " + std::to_string(count) +
