@@ -198,7 +198,10 @@ class DocumentBuilder : public YAML::EventHandler {
 };
 
 void emitText(YAML::Emitter& out, const std::string& text) {
-  if (!typePlainScalar(text).is_string()) {
+  // yaml-cpp would write some of these without quotes, and they would read back as something else.
+  const bool hasControl = std::ranges::any_of(text, [](unsigned char c) { return c < ' ' || c == 0x7f; });
+  if (hasControl || text.starts_with("---") || text.starts_with("...") || text.starts_with('?') ||
+      !typePlainScalar(text).is_string()) {
     out << YAML::DoubleQuoted;
   } else if (text.starts_with('{') && std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; })) {
     out << YAML::SingleQuoted;  // JSON text stays readable without escapes.

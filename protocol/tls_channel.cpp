@@ -47,9 +47,6 @@ asio::ssl::context& tlsContext() {
     SSL_CTX* native = made.native_handle();
     SSL_CTX_set_ciphersuites(native, "TLS_AES_128_GCM_SHA256");
     SSL_CTX_set_num_tickets(native, 0);
-    // No authority is trusted, so a server that offers a certificate instead of the key is refused.
-    SSL_CTX_set_verify(native, SSL_VERIFY_PEER, nullptr);
-    SSL_CTX_set_session_id_context(native, reinterpret_cast<const unsigned char*>("muster"), 6);
     SSL_CTX_set_psk_client_callback(
         native, [](SSL* session, const char*, char* identity, unsigned room, unsigned char* key, unsigned) {
           OPENSSL_strlcpy(identity, "muster", room);
@@ -91,6 +88,8 @@ class TlsChannel : public Channel, public std::enable_shared_from_this<TlsChanne
 
   void dial(const tcp::endpoint& peer, ChannelHandlers handlers) {
     handlers_ = std::move(handlers);
+    // No authority is trusted, so a server that offers a certificate instead of the key is refused.
+    SSL_set_verify(stream_.native_handle(), SSL_VERIFY_PEER, nullptr);
     failAfter(kHandshakeTimeout);
     stream_.next_layer().async_connect(peer, [self = shared_from_this()](const error_code& error) {
       if (error) return self->fail(error.message());

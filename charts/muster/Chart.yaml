@@ -4,5 +4,5 @@ description: Distributed training on Kubernetes
 type: application
 version: 0.1.0
 appVersion: 0.1.0
-# The CRD's rules use CEL's optional values.
-kubeVersion: '>=1.29.0-0'
+# The webhook's matchConditions need it.
+kubeVersion: '>=1.28.0-0'

@@ -54,7 +54,7 @@ TEST(Crd, FixesEveryFieldButThree) {
   const std::string rules = spec["x-kubernetes-validations"].dump();
   std::vector<std::string> changeable;
   for (const auto& [name, field] : spec["properties"].items()) {
-    if (rules.find("oldSelf.?" + name + '"') == std::string::npos) changeable.push_back(name);
+    if (rules.find("has(oldSelf." + name + ")") == std::string::npos) changeable.push_back(name);
   }
   EXPECT_THAT(changeable, testing::ElementsAre("activeDeadlineSeconds", "suspend", "ttlSecondsAfterFinished"));
 }

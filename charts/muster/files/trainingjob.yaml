@@ -42,49 +42,49 @@ spec:
             default: {}
             x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-validations:
-            - rule: self.?instanceCount == oldSelf.?instanceCount
+            - rule: "has(self.instanceCount) ? has(oldSelf.instanceCount) && self.instanceCount == oldSelf.instanceCount : !has(oldSelf.instanceCount)"
               message: instanceCount cannot change; delete the job and apply it again
-            - rule: self.?instanceType == oldSelf.?instanceType
+            - rule: "has(self.instanceType) ? has(oldSelf.instanceType) && self.instanceType == oldSelf.instanceType : !has(oldSelf.instanceType)"
               message: instanceType cannot change; delete the job and apply it again
-            - rule: self.?gpusPerInstance == oldSelf.?gpusPerInstance
+            - rule: "has(self.gpusPerInstance) ? has(oldSelf.gpusPerInstance) && self.gpusPerInstance == oldSelf.gpusPerInstance : !has(oldSelf.gpusPerInstance)"
               message: gpusPerInstance cannot change; delete the job and apply it again
-            - rule: self.?processesPerInstance == oldSelf.?processesPerInstance
+            - rule: "has(self.processesPerInstance) ? has(oldSelf.processesPerInstance) && self.processesPerInstance == oldSelf.processesPerInstance : !has(oldSelf.processesPerInstance)"
               message: processesPerInstance cannot change; delete the job and apply it again
-            - rule: self.?entryPoint == oldSelf.?entryPoint
+            - rule: "has(self.entryPoint) ? has(oldSelf.entryPoint) && self.entryPoint == oldSelf.entryPoint : !has(oldSelf.entryPoint)"
               message: entryPoint cannot change; delete the job and apply it again
-            - rule: self.?source == oldSelf.?source
+            - rule: "has(self.source) ? has(oldSelf.source) && self.source == oldSelf.source : !has(oldSelf.source)"
               message: source cannot change; delete the job and apply it again
-            - rule: self.?command == oldSelf.?command
+            - rule: "has(self.command) ? has(oldSelf.command) && self.command == oldSelf.command : !has(oldSelf.command)"
               message: command cannot change; delete the job and apply it again
-            - rule: self.?args == oldSelf.?args
+            - rule: "has(self.args) ? has(oldSelf.args) && self.args == oldSelf.args : !has(oldSelf.args)"
               message: args cannot change; delete the job and apply it again
-            - rule: self.?image == oldSelf.?image
+            - rule: "has(self.image) ? has(oldSelf.image) && self.image == oldSelf.image : !has(oldSelf.image)"
               message: image cannot change; delete the job and apply it again
-            - rule: self.?framework == oldSelf.?framework
+            - rule: "has(self.framework) ? has(oldSelf.framework) && self.framework == oldSelf.framework : !has(oldSelf.framework)"
               message: framework cannot change; delete the job and apply it again
-            - rule: self.?hyperparameters == oldSelf.?hyperparameters
+            - rule: "has(self.hyperparameters) ? has(oldSelf.hyperparameters) && self.hyperparameters == oldSelf.hyperparameters : !has(oldSelf.hyperparameters)"
               message: hyperparameters cannot change; delete the job and apply it again
-            - rule: self.?env == oldSelf.?env
+            - rule: "has(self.env) ? has(oldSelf.env) && self.env == oldSelf.env : !has(oldSelf.env)"
               message: env cannot change; delete the job and apply it again
-            - rule: self.?distribution == oldSelf.?distribution
+            - rule: "has(self.distribution) ? has(oldSelf.distribution) && self.distribution == oldSelf.distribution : !has(oldSelf.distribution)"
               message: distribution cannot change; delete the job and apply it again
-            - rule: self.?compilerConfig == oldSelf.?compilerConfig
+            - rule: "has(self.compilerConfig) ? has(oldSelf.compilerConfig) && self.compilerConfig == oldSelf.compilerConfig : !has(oldSelf.compilerConfig)"
               message: compilerConfig cannot change; delete the job and apply it again
-            - rule: self.?inputs == oldSelf.?inputs
+            - rule: "has(self.inputs) ? has(oldSelf.inputs) && self.inputs == oldSelf.inputs : !has(oldSelf.inputs)"
               message: inputs cannot change; delete the job and apply it again
-            - rule: self.?output == oldSelf.?output
+            - rule: "has(self.output) ? has(oldSelf.output) && self.output == oldSelf.output : !has(oldSelf.output)"
               message: output cannot change; delete the job and apply it again
-            - rule: self.?metricDefinitions == oldSelf.?metricDefinitions
+            - rule: "has(self.metricDefinitions) ? has(oldSelf.metricDefinitions) && self.metricDefinitions == oldSelf.metricDefinitions : !has(oldSelf.metricDefinitions)"
               message: metricDefinitions cannot change; delete the job and apply it again
-            - rule: self.?expect == oldSelf.?expect
+            - rule: "has(self.expect) ? has(oldSelf.expect) && self.expect == oldSelf.expect : !has(oldSelf.expect)"
               message: expect cannot change; delete the job and apply it again
-            - rule: self.?recovery == oldSelf.?recovery
+            - rule: "has(self.recovery) ? has(oldSelf.recovery) && self.recovery == oldSelf.recovery : !has(oldSelf.recovery)"
               message: recovery cannot change; delete the job and apply it again
-            - rule: self.?sharedMemory == oldSelf.?sharedMemory
+            - rule: "has(self.sharedMemory) ? has(oldSelf.sharedMemory) && self.sharedMemory == oldSelf.sharedMemory : !has(oldSelf.sharedMemory)"
               message: sharedMemory cannot change; delete the job and apply it again
-            - rule: self.?disableProfiler == oldSelf.?disableProfiler
+            - rule: "has(self.disableProfiler) ? has(oldSelf.disableProfiler) && self.disableProfiler == oldSelf.disableProfiler : !has(oldSelf.disableProfiler)"
               message: disableProfiler cannot change; delete the job and apply it again
-            - rule: self.?podTemplate == oldSelf.?podTemplate
+            - rule: "has(self.podTemplate) ? has(oldSelf.podTemplate) && self.podTemplate == oldSelf.podTemplate : !has(oldSelf.podTemplate)"
               message: podTemplate cannot change; delete the job and apply it again
             properties:
               instanceCount:
