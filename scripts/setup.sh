@@ -3,15 +3,19 @@
 #
 # usage: scripts/setup.sh PART...
 #
-#   build     the compiler, CMake and the C++ libraries
-#   torch     LibTorch
-#   gtest     GoogleTest
-#   wordnet   the quick start's data
-#   pytest    pytest, and Transformers as the reference
-#   lint      the formatters and linters
-#   cluster   Kubernetes and Helm (only with micromamba), containerd and Prometheus
-#   images    what scripts/images.sh needs besides Docker, Podman or Buildah
-#   buildah   Buildah
+#   build          the compiler, CMake and the C++ libraries
+#   torch          LibTorch
+#   torch-cpu      LibTorch without the libraries for GPUs, for the CPU image's build
+#   torch-cuda12   LibTorch for CUDA 12, in the place of the default one
+#   gtest          GoogleTest
+#   wordnet        the quick start's data
+#   pytest         pytest, and Transformers as the reference
+#   lint           the formatters and linters
+#   cluster        Kubernetes and Helm (only with micromamba), and containerd
+#   prometheus     Prometheus, for the cluster's tests
+#   staging        what collects an image's files from a build
+#   mmdebstrap     what makes a base image without a registry
+#   buildah        Buildah
 #
 # Debian's packages go to the system, through sudo unless run as root. The rest goes under .deps/.
 set -euo pipefail
@@ -83,6 +87,10 @@ setup_build() {
 
 setup_torch() { pip_install torch; }
 
+setup_torch-cpu() { pip_install torch-cpu --no-deps; }
+
+setup_torch-cuda12() { pip_install torch-cuda12; }
+
 setup_gtest() { apt_install libgmock-dev libgtest-dev; }
 
 setup_wordnet() { apt_install wordnet-base; }
@@ -99,7 +107,6 @@ setup_lint() {
 
 setup_cluster() {
   local pins=$ROOT/requirements/cluster.txt stamp=$DEPS/cluster/.installed action=create
-  apt_unpack prometheus
   if ! cmp --silent "$pins" "$stamp"; then
     if ! command -v micromamba >/dev/null; then
       say "Without micromamba there is no Kubernetes, and the cluster tests are skipped." \
@@ -115,7 +122,11 @@ setup_cluster() {
   apt_unpack busybox-static containerd containernetworking-plugins runc
 }
 
-setup_images() { apt_install mmdebstrap patchelf; }
+setup_prometheus() { apt_unpack prometheus; }
+
+setup_staging() { apt_install binutils patchelf; }
+
+setup_mmdebstrap() { apt_install mmdebstrap; }
 
 setup_buildah() { apt_install buildah; }
 

@@ -1,0 +1,69 @@
+# Muster's images: the targets operator, runtime-cpu and runtime-cuda. scripts/images.sh builds and pushes them.
+#
+# Each build-* stage leaves an image's files in /staged. For programs that are already built, scripts/images.sh puts a
+# build context of the same name in that stage's place.
+
+ARG BASE_IMAGE=docker.io/library/debian:bookworm-slim
+# 12.6.3 makes the image for V100s, which CUDA 13 has no code for.
+ARG CUDA_VERSION=13.0.2
+ARG CUDA_BUILD_IMAGE=docker.io/nvidia/cuda:${CUDA_VERSION}-devel-ubuntu24.04
+ARG CUDA_BASE_IMAGE=docker.io/nvidia/cuda:${CUDA_VERSION}-base-ubuntu24.04
+
+FROM ${BASE_IMAGE} AS toolchain
+WORKDIR /src
+COPY requirements requirements
+COPY scripts/common.sh scripts/setup.sh scripts/
+COPY scripts/images/toolchain.sh scripts/images/
+RUN --mount=type=secret,id=pip-cert scripts/images/toolchain.sh build staging
+
+FROM toolchain AS build-operator
+COPY . .
+RUN --mount=type=cache,id=muster-ccache,target=/ccache scripts/images/compile.sh operator
+
+FROM toolchain AS build-runtime-cpu
+RUN --mount=type=secret,id=pip-cert scripts/images/toolchain.sh torch-cpu
+COPY . .
+RUN --mount=type=cache,id=muster-ccache,target=/ccache scripts/images/compile.sh runtime-cpu
+
+FROM ${CUDA_BUILD_IMAGE} AS build-runtime-cuda
+WORKDIR /src
+COPY requirements requirements
+COPY scripts/common.sh scripts/setup.sh scripts/
+COPY scripts/images/toolchain.sh scripts/images/
+# NVIDIA's image sets CUDA_VERSION.
+RUN --mount=type=secret,id=pip-cert \
+    scripts/images/toolchain.sh build staging "$([ "${CUDA_VERSION%%.*}" = 12 ] && echo torch-cuda12 || echo torch)"
+COPY . .
+RUN --mount=type=cache,id=muster-ccache,target=/ccache \
+    scripts/images/compile.sh "$([ "${CUDA_VERSION%%.*}" = 12 ] && echo runtime-cuda12 || echo runtime-cuda)"
+
+FROM ${BASE_IMAGE} AS operator
+COPY --from=build-operator /staged/system /tmp/system
+RUN /tmp/system/prepare.sh
+COPY --from=build-operator /staged/programs /opt/muster
+ENV PATH=/opt/muster/bin:$PATH
+USER 65532:65532
+RUN muster-operator --version
+ENTRYPOINT ["muster-operator"]
+
+# The libraries have a layer of their own, so that a node fetches only the programs of a new version.
+FROM ${CUDA_BASE_IMAGE} AS runtime-cuda
+COPY --from=build-runtime-cuda /staged/system /tmp/system
+RUN /tmp/system/prepare.sh
+COPY --from=build-runtime-cuda /staged/libraries /opt/muster
+COPY --from=build-runtime-cuda /staged/programs /opt/muster
+# Some clusters, such as GKE's, mount the driver under /usr/local/nvidia.
+ENV PATH=/opt/muster/bin:$PATH LD_LIBRARY_PATH=/usr/local/nvidia/lib64 NVIDIA_DRIVER_CAPABILITIES=compute,utility
+USER 65532:65532
+RUN muster-agent --version && muster-train --version && ! ldd /opt/muster/lib/libmuster_cuda.so | grep 'not found'
+ENTRYPOINT ["muster-agent"]
+
+FROM ${BASE_IMAGE} AS runtime-cpu
+COPY --from=build-runtime-cpu /staged/system /tmp/system
+RUN /tmp/system/prepare.sh
+COPY --from=build-runtime-cpu /staged/libraries /opt/muster
+COPY --from=build-runtime-cpu /staged/programs /opt/muster
+ENV PATH=/opt/muster/bin:$PATH
+USER 65532:65532
+RUN muster-agent --version && muster-train --version
+ENTRYPOINT ["muster-agent"]

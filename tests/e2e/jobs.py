@@ -1,0 +1,141 @@
+"""A namespace in which to run jobs, and the jobs that the tests share."""
+
+import json
+
+from support.cluster import wait_for
+
+MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+CLAIMS = ("data", "hub-cache", "results")
+ENDLESS = 10**8
+
+TINY_DATA = {
+    "apiVersion": "v1",
+    "kind": "ConfigMap",
+    "metadata": {"name": "tiny"},
+    "data": {"rows.csv": "text,label\n" + "the sun is out,fair\nit rains all day,foul\n" * 8},
+}
+
+
+def training_job(name, **spec):
+    return {"apiVersion": "muster.dev/v1alpha1", "kind": "TrainingJob", "metadata": {"name": name}, "spec": spec}
+
+
+def tiny_job(name, steps, **spec):
+    """Two pods that train a model of one narrow layer, for tests that care only that a job runs."""
+    hyperparameters = {
+        "config_name": MODEL,
+        "config_overrides": "num_hidden_layers=1,hidden_size=24,intermediate_size=24",
+        "train_file": "rows.csv",
+        "validation_file": "rows.csv",
+        "do_train": True,
+        "do_eval": True,
+        "max_steps": steps,
+    }
+    inputs = [{"name": "data", "configMap": "tiny"}]
+    return training_job(name, **{"instanceCount": 2, "hyperparameters": hyperparameters, "inputs": inputs, **spec})
+
+
+def namespace_manifest(name, security_level):
+    labels = {"pod-security.kubernetes.io/enforce": security_level}
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}
+
+
+class Namespace:
+    """Has each of CLAIMS, bound to the folder of that name in `shared`, which every node sees."""
+
+    def __init__(self, cluster, name, security_level, shared):
+        self.cluster = cluster
+        self.name = name
+        self.security_level = security_level
+        self.shared = shared
+
+    def __enter__(self):
+        self.cluster.apply(namespace_manifest(self.name, self.security_level))
+        self.apply(TINY_DATA)
+        for claim in CLAIMS:
+            self._create_claim(claim)
+        wait_for("the service account", lambda: self.get("serviceaccounts")["items"])
+        return self
+
+    def __exit__(self, *_):
+        self.cluster.kubectl("delete", "namespace", self.name, "--wait=false")
+        self.cluster.kubectl("delete", "pv", *(f"{self.name}-{claim}" for claim in CLAIMS), "--wait=false")
+
+    def _create_claim(self, claim):
+        volume = f"{self.name}-{claim}"
+        both = {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
+        size = {"storage": "1Gi"}
+        volume_spec = {**both, "capacity": size, "hostPath": {"path": str(self.shared / claim)}}
+        claim_spec = {**both, "resources": {"requests": size}, "volumeName": volume}
+        self.apply({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": volume}, "spec": volume_spec})
+        self.apply(
+            {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": claim}, "spec": claim_spec}
+        )
+
+    def kubectl(self, *arguments, **options):
+        return self.cluster.kubectl(f"--namespace={self.name}", *arguments, **options)
+
+    def get(self, *arguments):
+        return json.loads(self.kubectl("get", *arguments, "--output=json").stdout)
+
+    def apply(self, manifest, **options):
+        return self.kubectl("apply", "--filename=-", stdin=manifest, **options)
+
+    def start(self, manifest):
+        self.apply(manifest)
+        return Job(self, manifest["metadata"]["name"])
+
+    def describe(self):
+        """What helps to understand a failed test."""
+        commands = [
+            ("get", "trainingjobs", "--output=jsonpath={range .items[*]}{.metadata.name} {.status}{'\\n'}{end}"),
+            ("get", "pods", "--output=wide"),
+            ("get", "events", "--field-selector=type=Warning"),
+            ("logs", "--selector=muster.dev/job", "--prefix", "--tail=20", "--ignore-errors"),
+        ]
+        return "".join(self.kubectl(*command, check=False).stdout for command in commands)
+
+    def clear(self):
+        self.kubectl("delete", "trainingjobs", "--all")
+        wait_for("the pods to go", lambda: not self.get("pods", "--selector=muster.dev/job")["items"])
+
+
+class Job:
+    def __init__(self, namespace, name):
+        self.namespace = namespace
+        self.name = name
+
+    def status(self):
+        return self.namespace.get("trainingjob", self.name).get("status", {})
+
+    def step(self):
+        return self.status().get("progress", {}).get("step", 0)
+
+    def pods(self):
+        pods = self.namespace.get("pods", f"--selector=muster.dev/job={self.name}")["items"]
+        return sorted(pods, key=lambda pod: int(pod["metadata"]["labels"]["muster.dev/index"]))
+
+    def pod_uids(self):
+        return [pod["metadata"]["uid"] for pod in self.pods()]
+
+    def logs(self, pod_name):
+        return self.namespace.kubectl("logs", pod_name, "--container=trainer").stdout
+
+    def await_step_after(self, step):
+        def has_advanced():
+            status = self.status()
+            assert "completionTime" not in status, f"the job has ended: {status}"
+            return status.get("progress", {}).get("step", 0) > step
+
+        wait_for(f"{self.name} to pass step {step}", has_advanced)
+
+    def await_end(self):
+        """Returns the final status."""
+        wait_for(f"{self.name} to end", lambda: "completionTime" in self.status())
+        return self.status()
+
+    def await_idle_pods(self):
+        def have_ended():
+            return all(pod["status"]["phase"] in ("Succeeded", "Failed") for pod in self.pods())
+
+        wait_for(f"the pods of {self.name} to end", have_ended)

@@ -1,0 +1,101 @@
+"""A whole Kubernetes cluster, with nodes: the one that scripts/cluster.sh starts, or any that a kubeconfig names."""
+
+import json
+import os
+import subprocess
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+SCRIPT = ROOT / "scripts" / "cluster.sh"
+PROGRAMS = ROOT / ".deps" / "cluster" / "bin"
+# Generous, because the machine may be compiling. A test that passes never waits this long.
+WAIT_SECONDS = 180
+
+
+def wait_for(what, probe, seconds=WAIT_SECONDS):
+    """Calls `probe` until it returns something true, and returns that."""
+    deadline = time.monotonic() + seconds
+    while not (result := probe()):
+        assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
+        time.sleep(0.5)
+    return result
+
+
+def run(command, stdin=None, check=True, env=None, timeout=600):
+    """Runs a program to its end. `stdin` is text, or an object to send as JSON; `env` adds to the environment."""
+    text = stdin if stdin is None or isinstance(stdin, str) else json.dumps(stdin)
+    command = [str(word) for word in command]
+    result = subprocess.run(
+        command, input=text or "", env={**os.environ, **(env or {})}, capture_output=True, text=True, timeout=timeout
+    )
+    assert not check or result.returncode == 0, f"{command} failed:\n{result.stdout[-8000:]}{result.stderr[-8000:]}"
+    return result
+
+
+class Cluster:
+    """Runs programs as the cluster's administrator. `prefix` is the command that takes them into its network."""
+
+    def __init__(self, env, prefix=()):
+        self.env = env
+        self.prefix = list(prefix)
+
+    def run(self, *command, **options):
+        return run([*self.prefix, *command], env=self.env, **options)
+
+    @contextmanager
+    def background(self, *command, log):
+        """Runs a program until the block ends, with its output in the file `log`."""
+        with log.open("w") as output:
+            process = subprocess.Popen(
+                [*self.prefix, *command], env={**os.environ, **self.env}, stdout=output, stderr=output
+            )
+        try:
+            yield process
+        finally:
+            process.kill()
+            process.wait()
+
+    def kubectl(self, *arguments, **options):
+        return self.run("kubectl", *arguments, **options)
+
+    def get(self, *arguments):
+        return json.loads(self.kubectl("get", *arguments, "--output=json").stdout)
+
+    def apply(self, *manifests):
+        self.kubectl("apply", "--filename=-", stdin={"apiVersion": "v1", "kind": "List", "items": manifests})
+
+
+def given_cluster(kubeconfig):
+    return Cluster({"KUBECONFIG": str(Path(kubeconfig).resolve()), "PATH": f"{os.environ['PATH']}:{PROGRAMS}"})
+
+
+class LocalCluster(Cluster):
+    """Runs for the length of a `with` block, in network namespaces of its own."""
+
+    def __init__(self, folder, nodes):
+        super().__init__({"MUSTER_CLUSTER_DIR": str(folder)}, [SCRIPT, "run"])
+        self.nodes = nodes
+
+    def __enter__(self):
+        self.script("up", self.nodes)
+        return self
+
+    def __exit__(self, *_):
+        self.script("down")
+
+    def script(self, *arguments, **options):
+        return run([SCRIPT, *arguments], env=self.env, **options)
+
+
+def skip_without_local_cluster():
+    if os.geteuid() != 0:
+        pytest.skip("the local cluster needs root; MUSTER_TEST_KUBECONFIG can name another (docs/local-cluster.md)")
+    if not (PROGRAMS / "kubelet").exists():
+        pytest.skip(
+            "Kubernetes comes through micromamba: install that, then run make test. "
+            "See https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
+        )
