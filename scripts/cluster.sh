@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# A real Kubernetes cluster of several nodes on this machine, without Docker. Needs root; see docs/local-cluster.md.
+# A real Kubernetes cluster of several nodes on this machine, without Docker. Needs root; see docs/development.md.
 #
 # usage: scripts/cluster.sh COMMAND
 #

@@ -1,4 +1,4 @@
-"""One cluster with the images and the chart, for all these tests. docs/local-cluster.md has the variables."""
+"""One cluster with the images and the chart, for all these tests. docs/development.md has the variables."""
 
 import os
 import secrets

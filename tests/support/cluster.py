@@ -93,7 +93,7 @@ class LocalCluster(Cluster):
 
 def skip_without_local_cluster():
     if os.geteuid() != 0:
-        pytest.skip("the local cluster needs root; MUSTER_TEST_KUBECONFIG can name another (docs/local-cluster.md)")
+        pytest.skip("the local cluster needs root; MUSTER_TEST_KUBECONFIG can name another (docs/development.md)")
     if not (PROGRAMS / "kubelet").exists():
         pytest.skip(
             "Kubernetes comes through micromamba: install that, then run make test. "
