@@ -121,22 +121,23 @@ def test_a_new_operator_follows_a_running_job(namespace, operator, start_pods, t
 
 def test_killed_at_any_moment_it_neither_repeats_nor_loses_a_pod(namespace, operator):
     operator.kill()
-    operator.start("--qps=20", "--burst=4")
+    operator.start("--qps=40", "--burst=4")
     jobs = [make_job(f"job-{number}", instanceCount=10) for number in range(4)]
     eventually(lambda: namespace.apply(*jobs, check=False).returncode == 0)
     chance = random.Random(3)
     uids = set()
-    for _ in range(8):
+    while len(uids) < 30:
+        namespace.pods(len(uids) + 1)
+        time.sleep(chance.uniform(0, 0.1))
         operator.kill()
         uids |= {pod["metadata"]["uid"] for pod in namespace.get("pods")["items"]}
-        operator.start("--qps=20", "--burst=4")
-        time.sleep(chance.uniform(0.1, 0.6))
+        operator.start("--qps=40", "--burst=4")
     operator.kill()
     operator.start()
     namespace.kubectl("wait", "tj", "--all", "--for=condition=Created")
     pods = namespace.get("pods")["items"]
     assert sorted(pod["spec"]["hostname"] for pod in pods) == [f"job-{j}-{i}" for j in range(4) for i in range(10)]
-    assert uids and uids <= {pod["metadata"]["uid"] for pod in pods}
+    assert uids <= {pod["metadata"]["uid"] for pod in pods}
     assert len(namespace.get("secrets")["items"]) == 4
 
 
@@ -199,9 +200,9 @@ def run_on(namespace, muster, *jobs):
 
 
 def test_muster_run_follows_a_job(namespace, muster, start_pods, tmp_path):
-    job = make_job(script=TRAIN, inputs=[{"name": "data", "path": "rows"}])
+    job = make_job(instanceCount=2, script=TRAIN, inputs=[{"name": "data", "path": "rows"}])
     process = run_on(namespace, muster, job)
-    start_pods(1)
+    start_pods(2)
     assert namespace.get("tj/job")["spec"]["inputs"][0]["path"] == str(tmp_path / "rows")
     (tmp_path / "go").touch()
     result = finish(process)
