@@ -2,14 +2,21 @@ find_package(prometheus-cpp CONFIG REQUIRED)
 
 # Local mode uses these too: it supervises agents as an agent supervises workers.
 muster_library(muster_supervisor
-  SOURCES launch/hardware.cpp metrics/nvml.cpp supervisor/line_splitter.cpp supervisor/process.cpp
-          supervisor/supervisor.cpp
+  SOURCES launch/hardware.cpp metrics/nvml.cpp supervisor/line_splitter.cpp supervisor/pipe_reader.cpp
+          supervisor/process.cpp supervisor/supervisor.cpp
   LINK muster_protocol ${CMAKE_DL_LIBS})
 
 muster_library(muster_agent
-  SOURCES agent.cpp inputs/workspace.cpp launch/torch.cpp metrics/exporter.cpp metrics/process_usage.cpp
-          metrics/worker_report.cpp rendezvous/control_server.cpp rendezvous/coordinator.cpp workers.cpp
-  LINK muster_supervisor prometheus-cpp::pull)
+  SOURCES
+    node.cpp steps.cpp
+    inputs/requirements.cpp inputs/workspace.cpp
+    job/instance.cpp job/workers.cpp
+    launch/mpi.cpp launch/mpi_helpers.cpp launch/program.cpp launch/python_text.cpp launch/sagemaker.cpp launch/torch.cpp
+    metrics/exporter.cpp metrics/log_reader.cpp metrics/process_usage.cpp metrics/worker_report.cpp
+    rendezvous/control_server.cpp rendezvous/coordinator.cpp
+    torchrun/flags.cpp torchrun/meeting.cpp torchrun/options.cpp torchrun/program.cpp
+    workers/console.cpp workers/error_file.cpp workers/last_error.cpp workers/outcome.cpp
+  LINK muster_supervisor prometheus-cpp::pull PkgConfig::re2)
 
 add_executable(muster-agent main.cpp)
 target_link_libraries(muster-agent PRIVATE muster_agent)

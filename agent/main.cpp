@@ -1,4 +1,4 @@
-// muster-agent: the first process of a training pod.
+// muster-agent: the first process of a training pod, and a replacement for torchrun.
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
@@ -7,17 +7,24 @@
 #include <fstream>
 #include <iostream>
 
-#include "agent/agent.h"
+#include "agent/job/instance.h"
+#include "agent/launch/mpi_folder.h"
+#include "agent/torchrun/meeting.h"
+#include "agent/torchrun/program.h"
 #include "common/text.h"
 
 namespace {
 
 using namespace muster;
 
+constexpr int kUsageError = 2;
+constexpr int kSignalBase = 128;
+
 constexpr const char* kUsage =
-    "Usage: muster-agent instance\n\n"
-    "Runs one instance of a TrainingJob, as MUSTER_AGENT_CONFIG and MUSTER_TOKEN describe it.\n"
-    "The operator and `muster run --local` start it.\n";
+    "Usage: muster-agent run [FLAG...] PROGRAM [ARGUMENT...]\n"
+    "       muster-agent instance\n\n"
+    "run       replaces torchrun; `muster-agent run --help` has the flags.\n"
+    "instance  runs one instance of a TrainingJob. The operator and `muster run --local` start it.\n";
 
 // A coordinator holds a connection for every instance.
 void allowManyConnections() {
@@ -27,18 +34,22 @@ void allowManyConnections() {
   ::setrlimit(RLIMIT_NOFILE, &files);
 }
 
-int runInstance(const protocol::AgentConfig& config, const std::string& token) {
+int runInstance() {
+  const auto text = environmentVariable(protocol::kConfigVariable);
+  const auto token = environmentVariable(protocol::kTokenVariable);
+  if (!text || !token) throw agent::UsageError("an instance needs MUSTER_AGENT_CONFIG and MUSTER_TOKEN");
+  const protocol::AgentConfig config = protocol::decodeConfig(*text);
   spdlog::set_pattern(fmt::format("[agent {}] %v", config.instance));
-  std::ignore = std::signal(SIGPIPE, SIG_IGN);
   allowManyConnections();
   protocol::Report ending;
   try {
-    ending = agent::runAgent(config, token);
+    agent::Instance instance(config);
+    ending = agent::runNode(instance.nodeSettings(*token), instance).report;
   } catch (const std::exception& error) {
     ending = protocol::failureReport(config.instance, {.reason = "StartFailed", .message = error.what()});
   }
   // In place, because in a pod the file is a mount point.
-  if (!(std::ofstream(config.reportFile) << protocol::encodeFinalReport(ending) << std::flush)) {
+  if (!(std::ofstream(config.reportFile) << protocol::encodeFinalReport(ending, config.expectedMetrics) << std::flush)) {
     spdlog::warn("cannot write {}", config.reportFile);
   }
   if (!ending.failure) return 0;
@@ -46,25 +57,54 @@ int runInstance(const protocol::AgentConfig& config, const std::string& token) {
   return 1;
 }
 
+agent::Ending runProgram(const agent::RunOptions& options) {
+  for (const std::string& warning : options.warnings) spdlog::warn("warning: {}", warning);
+  const auto token = environmentVariable(protocol::kTokenVariable);
+  if (options.maxNodes > 1) allowManyConnections();
+  if (options.maxNodes > 1 && !token) spdlog::warn("warning: without MUSTER_TOKEN, whoever reaches the port can join this job");
+  const agent::NodeSettings settings = agent::planMeeting(options, token.value_or(""));
+  agent::TorchrunProgram program(options, agent::currentEnvironment());
+  return agent::runNode(settings, program);
+}
+
+int runLikeTorchrun(const std::vector<std::string>& arguments) {
+  const auto options = agent::parseRunOptions(arguments, agent::currentEnvironment());
+  if (!options) {
+    std::cout << agent::kRunUsage;
+    return 0;
+  }
+  const auto [report, signal] = runProgram(*options);
+  if (!report.failure) return 0;
+  const bool placed = options->maxNodes > 1 && report.failedInstance >= 0 && report.failure->reason != "StartFailed";
+  spdlog::error("error: {}{}", placed ? fmt::format("node {}: ", report.failedInstance) : "", report.failure->message);
+  if (signal == 0) return 1;
+  // A shell stops its loop only for a command that the signal has ended. A container's first process survives this.
+  if (signal != SIGQUIT && std::signal(signal, SIG_DFL) != SIG_ERR) std::ignore = std::raise(signal);
+  return kSignalBase + signal;
+}
+
+int dispatch(const std::string& command, const std::vector<std::string>& arguments) {
+  if (command == "run") return runLikeTorchrun(arguments);
+  if (command == "instance") return runInstance();
+  if (command == "mpi-shell") return agent::runMpiShell(arguments);
+  if (command == "mpi-rank") return agent::runMpiRank();
+  if (command != "--version" && command != "--help" && command != "-h") {
+    std::cerr << kUsage;
+    return kUsageError;
+  }
+  std::cout << (command == "--version" ? MUSTER_VERSION "\n" : kUsage);
+  return 0;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   spdlog::set_default_logger(spdlog::stderr_logger_mt("agent"));
-  const std::string command = argc == 2 ? argv[1] : "";
-  if (command == "--version" || command == "--help") {
-    std::cout << (command == "--help" ? kUsage : MUSTER_VERSION "\n");
-    return 0;
-  }
-  const auto config = environmentVariable(protocol::kConfigVariable);
-  const auto token = environmentVariable(protocol::kTokenVariable);
-  if (command != "instance" || !config || !token) {
-    std::cerr << kUsage;
-    return 2;
-  }
+  spdlog::set_pattern("muster-agent: %v");
   try {
-    return runInstance(protocol::decodeConfig(*config), *token);
-  } catch (const Json::exception& error) {
-    std::cerr << "error: " << protocol::kConfigVariable << " is malformed: " << error.what() << '\n';
-    return 2;
+    return dispatch(argc > 1 ? argv[1] : "", {argv + std::min(argc, 2), argv + argc});
+  } catch (const std::exception& error) {
+    spdlog::error("error: {}", error.what());
+    return dynamic_cast<const agent::UsageError*>(&error) != nullptr ? kUsageError : 1;
   }
 }

@@ -19,6 +19,9 @@ inline constexpr std::string_view kSucceeded = "Succeeded";
 inline constexpr std::string_view kFailed = "Failed";
 }  // namespace phase
 
+inline constexpr size_t kMaxMetrics = 256;
+inline constexpr size_t kMaxMetricNameLength = 255;
+
 struct Condition {
   std::string type, status, reason, message, lastTransitionTime;
   int64_t observedGeneration = 0;
@@ -68,6 +71,7 @@ struct Resolved {
   int64_t gpusPerInstance = 0;
   int64_t processesPerInstance = 1;
   std::string backend, image;
+  std::string agentImage;  // Empty if `image` is Muster's own, and has the agent.
   Json podTemplate = Json::object();
 
   void fields(auto&& field) {
@@ -75,6 +79,7 @@ struct Resolved {
     field("processesPerInstance", processesPerInstance);
     field("backend", backend);
     field("image", image);
+    field("agentImage", agentImage);
     field("podTemplate", podTemplate);
   }
 };

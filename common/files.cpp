@@ -13,6 +13,23 @@ FileDescriptor::~FileDescriptor() {
   if (descriptor_ >= 0) ::close(descriptor_);
 }
 
+TemporaryFolder::TemporaryFolder(const std::string& prefix, const std::filesystem::path& parent) {
+  std::string name = std::filesystem::absolute(parent) / (prefix + "XXXXXX");
+  if (::mkdtemp(name.data()) == nullptr) throwErrno("cannot make a folder in " + parent.string());
+  path_ = name;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  if (!kept_) std::filesystem::remove_all(path_, ignored);
+}
+
+FileDescriptor openFile(const std::filesystem::path& path, int flags) {
+  FileDescriptor file(::open(path.c_str(), flags | O_CLOEXEC, 0666));
+  if (file.get() < 0) throwErrno("cannot open " + path.string());
+  return file;
+}
+
 void throwErrno(const std::string& action) { throw std::system_error(errno, std::generic_category(), action); }
 
 std::string readFile(const std::filesystem::path& path, size_t limit) {

@@ -27,6 +27,26 @@ class FileDescriptor {
   int descriptor_;
 };
 
+// A new folder that only this user can enter, removed with all that is in it unless it is kept.
+class TemporaryFolder {
+ public:
+  explicit TemporaryFolder(const std::string& prefix,
+                           const std::filesystem::path& parent = std::filesystem::temp_directory_path());
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder();
+
+  const std::filesystem::path& path() const { return path_; }
+  void keep() { kept_ = true; }
+
+ private:
+  std::filesystem::path path_;
+  bool kept_ = false;
+};
+
+// With close-on-exec added to open's `flags`.
+FileDescriptor openFile(const std::filesystem::path& path, int flags);
+
 // Throws errno as a std::system_error.
 [[noreturn]] void throwErrno(const std::string& action);
 

@@ -1,6 +1,9 @@
 #include "common/text.h"
 
 #include <algorithm>
+#include <charconv>
+#include <iterator>
+#include <sstream>
 #include <cctype>
 #include <cstdlib>
 #include <numeric>
@@ -31,6 +34,13 @@ size_t editDistance(std::string_view first, std::string_view second) {
     }
   }
   return row.back();
+}
+
+template <class Number>
+std::optional<Number> parseWhole(std::string_view text) {
+  Number value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc() && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
 }
 
 }  // namespace
@@ -66,6 +76,30 @@ std::string lowercase(std::string_view text) {
   for (char& c : lowered) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   return lowered;
 }
+
+std::string uppercase(std::string_view text) {
+  std::string upper(text);
+  for (char& c : upper) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
+  return upper;
+}
+
+std::vector<std::string> words(const std::string& text) {
+  std::istringstream stream(text);
+  return {std::istream_iterator<std::string>(stream), {}};
+}
+
+std::string replaceAll(std::string_view text, std::string_view from, std::string_view to) {
+  std::string replaced;
+  for (size_t at = text.find(from); at != std::string_view::npos; at = text.find(from)) {
+    replaced.append(text.substr(0, at)).append(to);
+    text.remove_prefix(at + from.size());
+  }
+  return replaced.append(text);
+}
+
+std::optional<int64_t> parseInteger(std::string_view text) { return parseWhole<int64_t>(text); }
+
+std::optional<double> parseDouble(std::string_view text) { return parseWhole<double>(text); }
 
 std::string abbreviate(std::string_view text, size_t limit) {
   if (text.size() <= limit) return std::string(text);

@@ -1,6 +1,7 @@
 // Small operations on text.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,6 +14,14 @@ std::vector<std::string> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& pieces, std::string_view separator);
 std::string_view trim(std::string_view text);
 std::string lowercase(std::string_view text);
+std::string uppercase(std::string_view text);
+// Cuts at white space, and keeps no empty piece.
+std::vector<std::string> words(const std::string& text);
+std::string replaceAll(std::string_view text, std::string_view from, std::string_view to);
+
+// Nothing unless the whole text is a number.
+std::optional<int64_t> parseInteger(std::string_view text);
+std::optional<double> parseDouble(std::string_view text);
 
 // At most `limit` bytes, cut between UTF-8 characters and ending in "..." where cut.
 std::string abbreviate(std::string_view text, size_t limit);

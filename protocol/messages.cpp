@@ -1,5 +1,7 @@
 #include "protocol/messages.h"
 
+#include <algorithm>
+
 #include "common/record.h"
 #include "common/text.h"
 
@@ -28,22 +30,31 @@ Body bodyOf(const Json& message) {
 template Json message(const char*, const Membership&);
 template Json message(const char*, const Join&);
 template Json message(const char*, const Start&);
+template Json message(const char*, const Daemon&);
 template Json message(const char*, const Report&);
 template Membership bodyOf(const Json&);
 template Join bodyOf(const Json&);
 template Start bodyOf(const Json&);
+template Daemon bodyOf(const Json&);
 template Report bodyOf(const Json&);
 
 std::string encodeConfig(const AgentConfig& config) { return toText(encode(config)); }
 
 AgentConfig decodeConfig(const std::string& text) { return decode<AgentConfig>(Json::parse(text)); }
 
-std::string encodeFinalReport(Report report) {
+std::string encodeFinalReport(Report report, const std::vector<std::string>& vital) {
   while (true) {
     std::string text = toText(message("finish", report));
-    if (text.size() <= kMaxFinalReportBytes || !report.failure || report.failure->message.size() < 64) return text;
-    report.metrics.clear();
-    report.failure->message = abbreviate(report.failure->message, report.failure->message.size() * 9 / 10);
+    if (text.size() <= kMaxFinalReportBytes) return text;
+    if (!report.metrics.empty()) {
+      const auto spare = std::ranges::find_if(
+          report.metrics, [&](const auto& metric) { return std::ranges::find(vital, metric.first) == vital.end(); });
+      report.metrics.erase(spare == report.metrics.end() ? report.metrics.begin() : spare);
+    } else if (report.failure && report.failure->message.size() >= 64) {
+      report.failure->message = abbreviate(report.failure->message, report.failure->message.size() * 9 / 10);
+    } else {
+      return text;
+    }
   }
 }
 

@@ -3,9 +3,12 @@
 //
 //   operator -> every agent    membership   Membership
 //   every agent -> operator    report       Report; the coordinator sends more as the job goes on
-//   agent -> coordinator       join         Join
+//   agent -> coordinator       join         Join, for each generation of workers
 //   coordinator -> agent       start        Start
-//   agent -> coordinator       report       Report: rank 0's progress, then how its own workers ended
+//   agent -> agent             daemon       Daemon, by way of the coordinator
+//   agent -> coordinator       report       Report: progress, then how its own workers ended
+//   coordinator -> agent       restart      Report: why the generation ends. The agent joins again
+//   coordinator -> agent       store        Nothing: all workers have succeeded. The agent answers with a report
 //   coordinator -> agent       finish       Report: how the job ended
 #pragma once
 
@@ -15,53 +18,9 @@
 #include <vector>
 
 #include "api/status.h"
-#include "protocol/sockets.h"
+#include "protocol/agent_config.h"
 
 namespace muster::protocol {
-
-inline constexpr const char* kConfigVariable = "MUSTER_AGENT_CONFIG";
-inline constexpr const char* kTokenVariable = "MUSTER_TOKEN";
-inline constexpr const char* kPodRoot = "/opt/ml";
-inline constexpr int kControlPort = 7780;
-inline constexpr int kMetricsPort = 7781;
-
-// An agent's part in a job, which it reads from kConfigVariable.
-struct AgentConfig {
-  std::string job;
-  int64_t instance = 0;
-  int64_t instanceCount = 1;
-  int64_t processesPerInstance = 1;
-  int64_t gpusPerInstance = 0;
-  std::string backend = "gloo";
-  Json hyperparameters = Json::object();
-  std::vector<std::string> channels;
-  bool profile = true;
-
-  std::string root = kPodRoot;  // Holds input/, model/, output/ and checkpoints/.
-  std::string outputFolder;     // Where the last three really are, if not under the root.
-  std::string reportFile = "/dev/termination-log";
-  Endpoint metrics{.port = kMetricsPort};
-  std::optional<int64_t> controlSocket;  // A listening socket to inherit, in place of kControlPort.
-  int64_t instancesOnMachine = 1;        // How many agents share the processors that this one sees.
-
-  void fields(auto&& field) {
-    field("job", job);
-    field("instance", instance);
-    field("instanceCount", instanceCount);
-    field("processesPerInstance", processesPerInstance);
-    field("gpusPerInstance", gpusPerInstance);
-    field("backend", backend);
-    field("hyperparameters", hyperparameters);
-    field("channels", channels);
-    field("profile", profile);
-    field("root", root);
-    field("outputFolder", outputFolder);
-    field("reportFile", reportFile);
-    field("metrics", metrics);
-    field("controlSocket", controlSocket);
-    field("instancesOnMachine", instancesOnMachine);
-  }
-};
 
 struct Membership {
   Endpoint coordinator;
@@ -74,15 +33,56 @@ struct Membership {
 };
 
 struct Join {
-  int64_t instance = -1;
+  std::optional<int64_t> instance;  // Without one, the coordinator chooses.
+  int64_t processes = 1;
+  std::string job;      // What the agent takes the job to be, which must be what the coordinator does.
+  std::string address;  // Its own, if its workers need to know all the others'.
 
-  void fields(auto&& field) { field("instance", instance); }
+  // Only instance 0's count: where rank 0 is to serve torch's store, and a name that no other generation has.
+  Endpoint store;
+  std::string attempt;
+
+  void fields(auto&& field) {
+    field("instance", instance);
+    field("processes", processes);
+    field("job", job);
+    field("address", address);
+    field("store", store);
+    field("attempt", attempt);
+  }
 };
 
 struct Start {
-  int64_t storePort = 0;  // Where rank 0 is to serve torch's store, at the coordinator's address.
+  int64_t instance = 0;
+  int64_t instanceCount = 1;
+  int64_t firstRank = 0;
+  int64_t worldSize = 1;
+  int64_t restarts = 0;
+  Endpoint store;  // Without an address, it is at the coordinator's.
+  std::string attempt;
+  std::string addresses;  // Those of the joins, in order, each followed by a space.
 
-  void fields(auto&& field) { field("storePort", storePort); }
+  void fields(auto&& field) {
+    field("instance", instance);
+    field("instanceCount", instanceCount);
+    field("firstRank", firstRank);
+    field("worldSize", worldSize);
+    field("restarts", restarts);
+    field("store", store);
+    field("attempt", attempt);
+    field("addresses", addresses);
+  }
+};
+
+// What mpirun would have asked of sshd.
+struct Daemon {
+  int64_t instance = 0;
+  std::string shellCommand;
+
+  void fields(auto&& field) {
+    field("instance", instance);
+    field("shellCommand", shellCommand);
+  }
 };
 
 struct Report {
@@ -118,11 +118,8 @@ template <class Body>
 Body bodyOf(const Json& message);
 inline std::string typeOf(const Json& message) { return lookupText(message, {"type"}); }
 
-std::string encodeConfig(const AgentConfig& config);
-AgentConfig decodeConfig(const std::string& text);
-
-// An agent's last word, which outlives it in its container's status. It is cut to fit there.
-std::string encodeFinalReport(Report report);
+// An agent's last word, which outlives it in its container's status. It is cut to fit there, the `vital` metrics last.
+std::string encodeFinalReport(Report report, const std::vector<std::string>& vital = {});
 // Nothing if the text is something else, such as a container runtime's error.
 std::optional<Report> decodeFinalReport(const std::string& text);
 

@@ -1,8 +1,13 @@
 #include "protocol/sockets.h"
 
 #include <arpa/inet.h>
+#include <netdb.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
 
 namespace muster::protocol {
 namespace {
@@ -49,6 +54,31 @@ FileDescriptor listenOn(const Endpoint& endpoint) {
 }
 
 FileDescriptor reservePort() { return bindTo({}); }
+
+std::vector<std::string> resolve(const std::string& host) {
+  const addrinfo hints{.ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (::getaddrinfo(host.c_str(), nullptr, &hints, &found) != 0) return {};
+  const std::unique_ptr<addrinfo, decltype(&::freeaddrinfo)> owner(found, ::freeaddrinfo);
+  std::vector<std::string> addresses;
+  for (const addrinfo* entry = found; entry != nullptr; entry = entry->ai_next) {
+    std::array<char, NI_MAXHOST> digits{};
+    if (::getnameinfo(entry->ai_addr, entry->ai_addrlen, digits.data(), digits.size(), nullptr, 0, NI_NUMERICHOST) == 0) {
+      addresses.emplace_back(digits.data());
+    }
+  }
+  std::ranges::stable_partition(addresses, [](const auto& address) { return address.find(':') == std::string::npos; });
+  return addresses;
+}
+
+bool isOwnAddress(const std::string& address) {
+  try {
+    bindTo({.address = address});
+    return true;
+  } catch (const std::system_error&) {
+    return false;
+  }
+}
 
 int portOf(const FileDescriptor& socket) {
   Address address{.v6 = {}};

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "common/files.h"
 
@@ -30,6 +31,11 @@ FileDescriptor listenOn(const Endpoint& endpoint);
 
 // Holds a free port without listening. Nothing else is given that port, yet a server can still take it by number.
 FileDescriptor reservePort();
+
+// The addresses of a host name, IPv4 first; none if it does not resolve. This may wait for DNS.
+std::vector<std::string> resolve(const std::string& host);
+
+bool isOwnAddress(const std::string& address);
 
 int portOf(const FileDescriptor& socket);
 

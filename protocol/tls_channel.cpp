@@ -25,8 +25,8 @@ using IoHandler = std::function<void(const error_code&, size_t)>;
 constexpr auto kHandshakeTimeout = std::chrono::seconds(10);
 constexpr auto kClosingTimeout = std::chrono::seconds(2);
 constexpr auto kAcceptRetryDelay = std::chrono::milliseconds(100);
-// Past this many strangers, the one that has waited longest makes room.
-constexpr size_t kMaxHandshakes = 1024;
+// A stranger that is still silent after this many later callers makes room.
+constexpr size_t kMaxHandshakes = 4096;
 constexpr int kMaxNesting = 32;
 constexpr size_t kHeaderBytes = 4;
 
@@ -256,24 +256,29 @@ class Listener::Acceptor : public std::enable_shared_from_this<Acceptor> {
     error_code ignored;
     std::ignore = acceptor_.close(ignored);
     retry_.cancel();
-    for (const auto& stranger : strangers_) {
-      if (stranger->isHandshaking()) stranger->close();
-    }
+    for (const auto& stranger : strangers_) dismiss(stranger);
   }
 
  private:
   void greet(tcp::socket socket) {
-    std::erase_if(strangers_, [](const auto& channel) { return !channel->isHandshaking(); });
-    if (strangers_.size() >= kMaxHandshakes) strangers_.front()->close();
-    strangers_.push_back(std::make_shared<TlsChannel>(std::move(socket), token_));
-    strangers_.back()->answer(onAccept_);
+    while (!strangers_.empty() && (strangers_.size() >= kMaxHandshakes || strangers_.front().expired())) {
+      dismiss(strangers_.front());
+      strangers_.pop_front();
+    }
+    const auto channel = std::make_shared<TlsChannel>(std::move(socket), token_);
+    strangers_.push_back(channel);
+    channel->answer(onAccept_);
+  }
+
+  static void dismiss(const std::weak_ptr<TlsChannel>& stranger) {
+    if (const auto channel = stranger.lock(); channel && channel->isHandshaking()) channel->close();
   }
 
   tcp::acceptor acceptor_;
   asio::steady_timer retry_;
   std::string token_;
   OnAccept onAccept_;
-  std::deque<std::shared_ptr<TlsChannel>> strangers_;
+  std::deque<std::weak_ptr<TlsChannel>> strangers_;
 };
 
 Listener::Listener(asio::io_context& io, FileDescriptor socket, std::string token, OnAccept onAccept)

@@ -16,23 +16,41 @@ bool isIndex(const std::string& entry) {
   return !entry.empty() && entry.size() < 6 && entry.find_first_not_of("0123456789") == std::string::npos;
 }
 
-}  // namespace
-
-std::optional<int64_t> cpuLimit(const std::filesystem::path& cgroupRoot) {
+std::optional<int64_t> limitOf(const std::filesystem::path& group) {
   int64_t quota = 0;  // No limit is "max" in cgroup v2, which does not parse, and -1 in v1.
   int64_t period = 0;
-  std::ifstream(cgroupRoot / "cpu.max") >> quota >> period;
-  std::ifstream(cgroupRoot / "cpu/cpu.cfs_quota_us") >> quota;
-  std::ifstream(cgroupRoot / "cpu/cpu.cfs_period_us") >> period;
+  std::ifstream(group / "cpu.max") >> quota >> period;
+  std::ifstream(group / "cpu.cfs_quota_us") >> quota;
+  std::ifstream(group / "cpu.cfs_period_us") >> period;
   if (quota <= 0 || period <= 0) return std::nullopt;
   return std::max<int64_t>(quota / period, 1);
 }
 
-int64_t usableCpus() {
-  cpu_set_t allowed;
-  const int64_t processors = ::sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : CPU_SETSIZE;
-  return std::min(processors, cpuLimit().value_or(processors));
+}  // namespace
+
+std::optional<int64_t> cpuLimit(const std::filesystem::path& cgroupRoot, const std::filesystem::path& membership) {
+  std::optional<int64_t> lowest;
+  std::ifstream groups(membership);
+  // A line is NUMBER:CONTROLLERS:PATH, without controllers for cgroup v2.
+  for (std::string line; std::getline(groups, line);) {
+    const auto fields = split(line, ':');
+    if (fields.size() < 3 || (!fields[1].empty() && ("," + fields[1] + ",").find(",cpu,") == std::string::npos)) continue;
+    // Every group above limits too, and a container may see its own as the top.
+    for (std::filesystem::path group = fields[2];; group = group.parent_path()) {
+      const auto limit = limitOf(cgroupRoot / (fields[1].empty() ? "" : "cpu") / group.relative_path());
+      if (limit) lowest = std::min(*limit, lowest.value_or(*limit));
+      if (!group.has_relative_path()) break;
+    }
+  }
+  return lowest;
 }
+
+int64_t allowedProcessors() {
+  cpu_set_t allowed;
+  return ::sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : CPU_SETSIZE;
+}
+
+int64_t usableCpus() { return std::min(allowedProcessors(), cpuLimit().value_or(INT64_MAX)); }
 
 std::vector<std::string> parseVisibleDevices(const std::string& value) {
   std::vector<std::string> devices;

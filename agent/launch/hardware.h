@@ -10,9 +10,13 @@
 namespace muster::agent {
 
 // The container's CPU limit, rounded down but at least 1, if it has one.
-std::optional<int64_t> cpuLimit(const std::filesystem::path& cgroupRoot = "/sys/fs/cgroup");
+std::optional<int64_t> cpuLimit(const std::filesystem::path& cgroupRoot = "/sys/fs/cgroup",
+                                const std::filesystem::path& membership = "/proc/self/cgroup");
 
-// The processors it may run on, or the limit if that is lower.
+// The processors that it may run on.
+int64_t allowedProcessors();
+
+// The lower of the two.
 int64_t usableCpus();
 
 // The entries of a CUDA_VISIBLE_DEVICES value that CUDA uses: indices and UUIDs, up to the first that is neither.

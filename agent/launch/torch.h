@@ -1,19 +1,31 @@
-// The commands that start the built-in trainer's workers, with the variables that torchrun would set.
+// The variables that torchrun sets for its workers.
 #pragma once
-
-#include <vector>
 
 #include "agent/supervisor/process.h"
 #include "protocol/messages.h"
 
 namespace muster::agent {
 
-// `--name value` for each, in the order of their names. Text goes as it is and other values as JSON; a path under
-// /opt/ml moves to `root`.
-std::vector<std::string> trainerArguments(const Json& hyperparameters, const std::string& root);
+// A URL for init_process_group, which setRankVariables completes.
+inline constexpr const char* kInitMethodVariable = "MUSTER_INIT_METHOD";
 
-// One for each process slot. Throws std::runtime_error if CUDA_VISIBLE_DEVICES leaves a worker without a GPU.
-std::vector<Command> workerCommands(const protocol::AgentConfig& config, const std::string& trainer,
-                                    const protocol::Endpoint& store, Environment environment, int64_t cpus);
+struct TorchJob {
+  std::string runId;
+  std::string role = "default";
+  int64_t processes = 1;
+  int64_t maxRestarts = 0;
+};
+
+// Those that all workers of the node share.
+void setNodeVariables(Environment& environment, const TorchJob& job, const protocol::Start& start);
+
+void setRankVariables(Environment& environment, int64_t rank, int64_t localRank,
+                      const std::filesystem::path& attemptFolder);
+
+// The environment without the job's token and URLs.
+Environment withoutSecrets(Environment environment);
+
+// PYTHON_EXEC, as for torchrun, or the one on PATH. Throws std::runtime_error if there is none.
+std::string findPython(const Environment& environment);
 
 }  // namespace muster::agent

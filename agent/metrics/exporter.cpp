@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <thread>
 
 #include "agent/launch/hardware.h"
 #include "agent/metrics/nvml.h"
@@ -43,6 +44,7 @@ std::string listeningPorts(const protocol::Endpoint& endpoint) {
 class Exporter::Collector : public prometheus::Collectable {
  public:
   struct Worker {
+    int64_t rank = 0;
     pid_t pid = 0;
     WorkerReport report;
   };
@@ -50,7 +52,6 @@ class Exporter::Collector : public prometheus::Collectable {
   explicit Collector(const protocol::AgentConfig& config)
       : workers(config.processesPerInstance),
         job_(config.job),
-        firstRank_(config.instance * config.processesPerInstance),
         profile_(config.profile) {
     if (!profile_ || config.gpusPerInstance == 0) return;
     nvml_.emplace();
@@ -79,12 +80,17 @@ class Exporter::Collector : public prometheus::Collectable {
         const auto type = name.ends_with("_total") ? prometheus::MetricType::Counter : prometheus::MetricType::Gauge;
         family = families.insert(families.end(), {.name = name, .help = help, .type = type});
       }
-      family->metric.push_back({.label = {{"training_job", job_}, {"rank", std::to_string(firstRank_ + localRank)}},
+      family->metric.push_back({.label = {{"training_job", job_}, {"rank", std::to_string(worker.rank)}},
                                 .counter = {value},
                                 .gauge = {value}});
+      return &family->metric.back();
     };
     for (const ReportedMetric& metric : kReportedMetrics) {
       if (const auto value = worker.report.value(metric.key)) add(metric.name, metric.help, *value);
+    }
+    for (const auto& [name, value] : worker.report.metrics) {
+      add("muster_program_metric", "The latest value of a figure that the program reported.", value)
+          ->label.push_back({"name", name});
     }
     if (!profile_ || worker.pid == 0) return;
     if (const auto usage = processUsage(worker.pid)) {
@@ -99,7 +105,6 @@ class Exporter::Collector : public prometheus::Collectable {
   }
 
   const std::string job_;
-  const int64_t firstRank_;
   const bool profile_;
   std::optional<Nvml> nvml_;
   std::vector<std::string> gpus_;
@@ -115,12 +120,16 @@ Exporter::Exporter(const protocol::AgentConfig& config) : collector_(std::make_s
   exposer_->RegisterCollectable(collector_);
 }
 
-Exporter::~Exporter() = default;
+// CivetWeb takes up to 2 s to notice that it is to stop, and the job's end need not wait for that.
+Exporter::~Exporter() {
+  std::thread([exposer = std::move(exposer_)] {}).detach();
+}
 
 int Exporter::port() const { return exposer_->GetListeningPorts().front(); }
 
-void Exporter::setProcess(size_t localRank, pid_t pid) {
+void Exporter::setProcess(size_t localRank, int64_t rank, pid_t pid) {
   const std::scoped_lock lock(collector_->mutex);
+  collector_->workers.at(localRank).rank = rank;
   collector_->workers.at(localRank).pid = pid;
 }
 

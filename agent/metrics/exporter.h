@@ -23,7 +23,7 @@ class Exporter {
   int port() const;
 
   // A pid of 0 says that the worker has ended; its last report stays.
-  void setProcess(size_t localRank, pid_t pid);
+  void setProcess(size_t localRank, int64_t rank, pid_t pid);
   void setReport(size_t localRank, const WorkerReport& report);
 
  private:

@@ -24,24 +24,18 @@ int64_t toCount(double value) { return std::llround(std::clamp(value, 0.0, 1e15)
 }  // namespace
 
 bool WorkerReport::read(std::string_view line) {
-  if (!line.starts_with("{\"muster\"")) return false;
+  if (!line.starts_with('{') || !trim(line.substr(1)).starts_with("\"muster\"")) return false;
   const Json parsed = Json::parse(line, nullptr, false);
   const Json& report = lookup(parsed, {"muster"});
   if (!report.is_object()) return false;
 
-  if (report.contains("step")) values_.erase("loss");  // A step without one had none that was finite.
   for (const char* name :
        {"step", "totalSteps", "epoch", "loss", "learningRate", "samplesPerSecond", "tokensPerSecond", "stepSeconds"}) {
-    if (const Json& number = lookup(report, {name}); number.is_number()) values_[name] = number.get<double>();
-  }
-  if (const Json& seconds = lookup(report, {"stepSeconds"}); seconds.is_number()) {
-    typicalStepSeconds_ =
-        std::lerp(typicalStepSeconds_, seconds.get<double>(), typicalStepSeconds_ > 0 ? kSmoothing : 1);
+    if (report.contains(name)) set(name, report[name].is_number() ? report[name].get<double>() : NAN);
   }
   if (const Json& figures = lookup(report, {"metrics"}); figures.is_object()) {
-    metrics.clear();
     for (const auto& [name, figure] : figures.items()) {
-      if (figure.is_number()) metrics[name] = figure.get<double>();
+      if (figure.is_number()) setMetric(name, figure.get<double>());
     }
   }
   if (const std::string revision = lookupText(report, {"modelRevision"}); !revision.empty()) {
@@ -50,14 +44,28 @@ bool WorkerReport::read(std::string_view line) {
   return true;
 }
 
+void WorkerReport::set(const std::string& name, double value) {
+  if (!std::isfinite(value)) {
+    values_.erase(name);
+    return;
+  }
+  values_[name] = value;
+  if (name == "stepSeconds") typicalStepSeconds_ = std::lerp(typicalStepSeconds_, value, typicalStepSeconds_ > 0 ? kSmoothing : 1);
+}
+
+void WorkerReport::setMetric(const std::string& name, double value) {
+  const bool fits = name.size() <= api::kMaxMetricNameLength && (metrics.size() < api::kMaxMetrics || metrics.contains(name));
+  if (fits && std::isfinite(value)) metrics[name] = value;
+}
+
 std::optional<double> WorkerReport::value(const std::string& name) const {
   const auto found = values_.find(name);
   return found == values_.end() ? std::nullopt : std::optional(found->second);
 }
 
 std::optional<api::Progress> WorkerReport::progress() const {
-  if (!value("step")) return std::nullopt;
-  api::Progress progress{.step = toCount(*value("step")),
+  if (!value("step") && !value("loss")) return std::nullopt;
+  api::Progress progress{.step = toCount(value("step").value_or(0)),
                          .total = toCount(value("totalSteps").value_or(0)),
                          .loss = toFourDigits(value("loss")),
                          .samplesPerSecond = toFourDigits(value("samplesPerSecond"))};

@@ -1,4 +1,4 @@
-// What a worker says of its progress, in lines of the form {"muster":{...}} on its standard output.
+// What a worker says of its progress, in lines of the form {"muster":{...}}.
 #pragma once
 
 #include <map>
@@ -16,9 +16,14 @@ class WorkerReport {
   // False, and no change, if the line is not a report.
   bool read(std::string_view line);
 
+  // For what was picked out of other lines. A value that is not finite removes the last one.
+  void set(const std::string& name, double value);
+  // Passed over if it is not finite, or past the limits on metrics.
+  void setMetric(const std::string& name, double value);
+
   // By its name in the line, such as "loss".
   std::optional<double> value(const std::string& name) const;
-  // Nothing before the first step is announced.
+  // Nothing before the first step or loss.
   std::optional<api::Progress> progress() const;
 
   std::map<std::string, double> metrics;

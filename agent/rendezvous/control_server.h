@@ -3,11 +3,14 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
-#include <set>
 
 #include "agent/rendezvous/coordinator.h"
-#include "protocol/tls_channel.h"
+
+namespace boost::asio {
+class io_context;
+}
 
 namespace muster::agent {
 
@@ -15,25 +18,23 @@ class ControlServer {
  public:
   using OnMembership = std::function<void(const protocol::Endpoint& coordinator)>;
 
-  // Throws std::system_error if it cannot listen.
-  ControlServer(boost::asio::io_context& io, const protocol::AgentConfig& config, const std::string& token,
+  // With `rules`, it serves the coordinator.
+  ControlServer(boost::asio::io_context& io, std::string token, const std::optional<Coordinator::Rules>& rules,
                 OnMembership onMembership);
   ControlServer(const ControlServer&) = delete;
   ControlServer& operator=(const ControlServer&) = delete;
   ~ControlServer();
 
-  int port() const { return port_; }
+  void listen(FileDescriptor socket);
+  // The connections that it has stay.
+  void stopListening();
+
+  // A channel from this process's own agent, which needs no socket.
+  std::shared_ptr<protocol::Channel> connect(std::function<void(const Json&)> onMessage);
 
  private:
-  protocol::ChannelHandlers accept(const Coordinator::Peer& peer);
-  void receive(const Coordinator::Peer& peer, const Json& message);
-
-  const OnMembership onMembership_;
-  int port_ = 0;
-  FileDescriptor storeReservation_;
-  std::optional<Coordinator> coordinator_;
-  std::set<Coordinator::Peer> peers_;
-  std::optional<protocol::Listener> listener_;
+  class State;
+  std::shared_ptr<State> state_;
 };
 
 }  // namespace muster::agent

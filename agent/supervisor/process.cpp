@@ -15,6 +15,8 @@
 namespace muster::agent {
 namespace {
 
+constexpr const char* kDefaultPath = "/usr/local/bin:/usr/bin:/bin";
+
 struct Pipe {
   FileDescriptor reader, writer;
 };
@@ -41,8 +43,9 @@ bool prepareChild(const Command& command, pid_t parent, int output, int errors, 
   ::sigemptyset(&none);
   ::sigprocmask(SIG_SETMASK, &none, nullptr);
 
-  if (::dup2(::open("/dev/null", O_RDONLY), STDIN_FILENO) < 0 || ::dup2(output, STDOUT_FILENO) < 0 ||
-      ::dup2(errors, STDERR_FILENO) < 0) {
+  if (::dup2(command.input ? *command.input : ::open("/dev/null", O_RDONLY), STDIN_FILENO) < 0 ||
+      ::dup2(command.output.value_or(output), STDOUT_FILENO) < 0 ||
+      ::dup2(command.errors.value_or(errors), STDERR_FILENO) < 0) {
     return false;
   }
   // Asio opens its sockets without close-on-exec, and a worker that held one would hide this process's death.
@@ -76,23 +79,44 @@ Environment currentEnvironment() {
   return environment;
 }
 
+void prependPath(Environment& environment, const std::string& variable, const std::filesystem::path& folder) {
+  std::string& value = environment.emplace(variable, variable == "PATH" ? kDefaultPath : "").first->second;
+  value = folder.string() + (value.empty() ? "" : ":") + value;
+}
+
+std::optional<std::string> findProgram(std::initializer_list<std::string> names, const Environment& environment) {
+  const auto path = environment.find("PATH");
+  for (const std::string& folder : split(path == environment.end() ? kDefaultPath : path->second, ':')) {
+    for (const std::string& name : names) {
+      const std::filesystem::path candidate = std::filesystem::path(folder.empty() ? "." : folder) / name;
+      if (::access(candidate.c_str(), X_OK) == 0 && !std::filesystem::is_directory(candidate)) {
+        return std::filesystem::absolute(candidate);
+      }
+    }
+  }
+  return std::nullopt;
+}
+
 Process spawn(const Command& command) {
+  const std::string& name = command.argv.front();
+  const auto program = name.find('/') == std::string::npos ? findProgram({name}, command.environment) : name;
+  if (!program) throw std::system_error(ENOENT, std::generic_category(), "cannot find " + name + " on PATH");
   std::vector<std::string> assignments;
   assignments.reserve(command.environment.size());
   for (const auto& [name, value] : command.environment) assignments.push_back(name + "=" + value);
   const std::vector<char*> argv = pointersTo(command.argv);
   const std::vector<char*> envp = pointersTo(assignments);
-  Pipe output = makePipe();
-  Pipe errors = makePipe();
+  Pipe output = command.output ? Pipe() : makePipe();
+  Pipe errors = command.errors ? Pipe() : makePipe();
   Pipe verdict = makePipe();  // Closed by a successful exec; otherwise it carries errno.
   const long descriptorLimit = pastHighestDescriptor();
   const pid_t parent = ::getpid();
 
   const pid_t pid = ::fork();
-  if (pid < 0) throwErrno("cannot start " + command.argv.front());
+  if (pid < 0) throwErrno("cannot start " + name);
   if (pid == 0) {
     if (prepareChild(command, parent, output.writer.get(), errors.writer.get(), descriptorLimit)) {
-      ::execve(argv.front(), argv.data(), envp.data());
+      ::execve(program->c_str(), argv.data(), envp.data());
     }
     const int cause = errno;
     std::ignore = ::write(verdict.writer.get(), &cause, sizeof cause);
@@ -103,7 +127,7 @@ Process spawn(const Command& command) {
   if (int cause = 0; TEMP_FAILURE_RETRY(::read(verdict.reader.get(), &cause, sizeof cause)) > 0) {
     TEMP_FAILURE_RETRY(::waitpid(pid, nullptr, 0));
     errno = cause;
-    throwErrno("cannot run " + command.argv.front());
+    throwErrno("cannot run " + name);
   }
   ::fcntl(output.reader.get(), F_SETFL, O_NONBLOCK);
   ::fcntl(errors.reader.get(), F_SETFL, O_NONBLOCK);
@@ -131,11 +155,20 @@ std::vector<pid_t> childrenOf(pid_t parent) {
 }
 
 void killChildren() {
+  // Reading all of /proc is slow on a busy machine, and most often there is no child.
+  if (siginfo_t any{}; ::waitid(P_ALL, 0, &any, WEXITED | WNOHANG | WNOWAIT) != 0) return;
   for (auto children = childrenOf(::getpid()); !children.empty(); children = childrenOf(::getpid())) {
     for (const pid_t child : children) ::kill(child, SIGKILL);
     for (const pid_t child : children) TEMP_FAILURE_RETRY(::waitpid(child, nullptr, 0));
   }
 }
+
+bool isBash(pid_t pid) {
+  std::error_code gone;
+  return std::filesystem::read_symlink("/proc/" + std::to_string(pid) + "/exe", gone).filename() == "bash";
+}
+
+int exitCodeOf(int status) { return WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status); }
 
 std::string signalName(int signal) {
   const char* name = ::sigabbrev_np(signal);

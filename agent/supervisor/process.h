@@ -5,6 +5,7 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,24 +17,32 @@ using Environment = std::map<std::string, std::string>;
 
 Environment currentEnvironment();
 
+// Puts a folder first in a variable such as PATH.
+void prependPath(Environment& environment, const std::string& variable, const std::filesystem::path& folder);
+
 // The number under which a child finds Command::socket.
 inline constexpr int kInheritedSocket = 3;
 
 struct Command {
-  std::vector<std::string> argv;  // argv[0] is a path.
+  std::vector<std::string> argv;  // argv[0] is a path, or a name on the environment's PATH.
   Environment environment;
   std::filesystem::path directory;  // Empty for this process's.
   int socket = -1;
+  // Descriptors for the child's standard streams. Without them it has no input, and its output goes to pipes.
+  std::optional<int> input, output, errors;
 };
 
 struct Process {
   pid_t pid;
-  FileDescriptor output;  // Both do not block.
+  FileDescriptor output;  // The pipes, if it has them. They do not block.
   FileDescriptor errors;
 };
 
-// The child leads a session of its own, starts with default signals and no input, and is killed if the calling thread
-// ends. Throws std::system_error, also when the program cannot be run.
+// The first of these programs that is on the environment's PATH.
+std::optional<std::string> findProgram(std::initializer_list<std::string> names, const Environment& environment);
+
+// The child leads a session of its own, starts with default signals, and is killed if the calling thread ends.
+// Throws std::system_error, also when the program cannot be run.
 Process spawn(const Command& command);
 
 // Kills and reaps every child of this process, and those that it inherits as they die.
@@ -45,6 +54,10 @@ std::vector<std::string> processStat(pid_t pid);
 // The processes whose parent is `parent`.
 std::vector<pid_t> childrenOf(pid_t parent);
 
+bool isBash(pid_t pid);
+
+// From a status of waitpid: the exit code, or -N for signal N.
+int exitCodeOf(int status);
 // "exited with code 3" or, for -9, "was killed by SIGKILL".
 std::string describeExit(int exitCode);
 std::string signalName(int signal);

@@ -1,15 +1,15 @@
 #include "agent/supervisor/supervisor.h"
 
 #include <boost/asio/io_context.hpp>
-#include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include <deque>
+#include <algorithm>
+#include <list>
 
-#include "agent/supervisor/line_splitter.h"
+#include "agent/supervisor/pipe_reader.h"
 
 namespace muster::agent {
 
@@ -18,126 +18,126 @@ using boost::system::error_code;
 
 class Supervisor::State : public std::enable_shared_from_this<State> {
  public:
-  State(asio::io_context& io, Handlers handlers)
-      : io_(io), handlers_(std::move(handlers)), exits_(io, SIGCHLD), killTimer_(io) {
+  struct Child {
+    pid_t pid;
+    Handlers handlers;
+    std::list<PipeReader> pipes;
+    int lastSignal = 0;
+    std::optional<int> exitCode;
+  };
+
+  State(asio::io_context& io, std::function<void()> onIdle)
+      : killTimer(io), io_(io), onIdle_(std::move(onIdle)), exits_(io, SIGCHLD) {
     // Descendants that lose their parent come to this process, which can then end them.
     ::prctl(PR_SET_CHILD_SUBREAPER, 1);
     ::signal(SIGPIPE, SIG_IGN);
   }
 
-  void start(const Command& command) {
+  pid_t start(const Command& command, Handlers handlers) {
     Process process = spawn(command);
-    const size_t index = pids.size();
-    pids.push_back(process.pid);
-    running.emplace(process.pid, index);
-    follow(std::move(process.output), index, Stream::Output);
-    follow(std::move(process.errors), index, Stream::Errors);
+    Child& child = children.emplace_back(Child{.pid = process.pid, .handlers = std::move(handlers)});
+    follow(child, std::move(process.output), Stream::Output);
+    follow(child, std::move(process.errors), Stream::Errors);
+    awaitExits();
+    return child.pid;
+  }
+
+  void signalGroups(int signal) const {
+    for (const Child& child : children) ::kill(-child.pid, signal);
+  }
+
+  void shutDown() {
+    children.clear();
+    killChildren();
+    killTimer.cancel();
+    exits_.cancel();
+  }
+
+  std::list<Child> children;
+  asio::steady_timer killTimer;
+
+ private:
+  void follow(Child& child, FileDescriptor pipe, Stream stream) {
+    if (pipe.get() < 0) return;
+    const Handlers& handlers = child.handlers;
+    child.pipes.emplace_back(io_, std::move(pipe), std::bind_front(handlers.onLine, stream),
+                             handlers.onBytes ? std::bind_front(handlers.onBytes, stream) : PipeReader::OnText());
   }
 
   void awaitExits() {
+    if (std::exchange(awaiting_, true)) return;
     exits_.async_wait([self = shared_from_this()](const error_code&, int) {
+      self->awaiting_ = false;
       self->reap();
-      if (!self->running.empty()) self->awaitExits();
+      if (!self->children.empty()) self->awaitExits();
     });
-  }
-
-  void signal(int signal) const {
-    for (const auto& [pid, index] : running) ::kill(pid, signal);
-  }
-
-  void killAfter(std::chrono::seconds delay) {
-    if (running.empty()) return;
-    killTimer_.expires_after(delay);
-    killTimer_.async_wait([self = shared_from_this()](const error_code& cancelled) {
-      if (!cancelled) self->signal(SIGKILL);
-    });
-  }
-
-  void cancelKill() { killTimer_.cancel(); }
-
-  void shutDown() {
-    running.clear();
-    killChildren();
-    killTimer_.cancel();
-    exits_.cancel();
-    for (Pipe& pipe : pipes_) pipe.descriptor.close();
-  }
-
-  std::vector<pid_t> pids;
-  std::map<pid_t, size_t> running;
-
- private:
-  struct Pipe {
-    asio::posix::stream_descriptor descriptor;
-    LineSplitter lines;
-  };
-
-  void follow(FileDescriptor descriptor, size_t index, Stream stream) {
-    pipes_.push_back({{io_, descriptor.release()},
-                      LineSplitter([=, this](std::string_view line) { handlers_.onLine(index, stream, line); })});
-    awaitOutput(pipes_.back());
-  }
-
-  void awaitOutput(Pipe& pipe) {
-    pipe.descriptor.async_wait(asio::posix::stream_descriptor::wait_read,
-                               [self = shared_from_this(), &pipe](const error_code& cancelled) {
-                                 if (!cancelled && drain(pipe)) self->awaitOutput(pipe);
-                               });
-  }
-
-  // Reads at most what a pipe can hold, so that one talkative process cannot starve the loop. False at the end.
-  static bool drain(Pipe& pipe) {
-    if (!pipe.descriptor.is_open()) return false;
-    std::array<char, 65536> buffer;
-    const ssize_t count = ::read(pipe.descriptor.native_handle(), buffer.data(), buffer.size());
-    if (count > 0) pipe.lines.feed({buffer.data(), static_cast<size_t>(count)});
-    return count != 0;
   }
 
   void reap() {
     int status = 0;
-    for (pid_t pid = 0; !running.empty() && (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
-      const auto ended = running.extract(pid);
-      if (ended.empty()) continue;
-      ::kill(-pid, SIGKILL);
-      const size_t index = ended.mapped();
-      for (Pipe* pipe : {&pipes_[2 * index], &pipes_[2 * index + 1]}) {
-        drain(*pipe);
-        pipe->lines.flush();
+    for (pid_t pid = 0; !children.empty() && (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
+      if (const auto child = std::ranges::find(children, pid, &Child::pid); child != children.end()) {
+        child->exitCode = exitCodeOf(status);
+        if (diedOfSignal(*child)) ::kill(-pid, child->lastSignal);
       }
-      if (running.empty()) shutDown();
-      handlers_.onExit(index, WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status));
+      const auto hasEnded = [](const Child& child) {
+        return child.exitCode && (!diedOfSignal(child) || ::kill(-child.pid, 0) != 0);
+      };
+      if (const auto child = std::ranges::find_if(children, hasEnded); child != children.end()) retire(child);
     }
   }
 
+  static bool diedOfSignal(const Child& child) { return child.lastSignal != 0 && child.exitCode == -child.lastSignal; }
+
+  void retire(std::list<Child>::iterator child) {
+    ::kill(-child->pid, SIGKILL);
+    for (PipeReader& pipe : child->pipes) pipe.finish();
+    const auto onExit = std::move(child->handlers.onExit);
+    const int exitCode = *child->exitCode;
+    children.erase(child);
+    if (children.empty()) shutDown();
+    onExit(exitCode);
+    if (children.empty() && onIdle_) onIdle_();
+  }
+
   asio::io_context& io_;
-  Handlers handlers_;
+  const std::function<void()> onIdle_;
   asio::signal_set exits_;
-  asio::steady_timer killTimer_;
-  std::deque<Pipe> pipes_;  // Two for each process.
+  bool awaiting_ = false;
 };
 
-Supervisor::Supervisor(asio::io_context& io, const std::vector<Command>& commands, Handlers handlers)
-    : state_(std::make_shared<State>(io, std::move(handlers))) {
-  try {
-    for (const Command& command : commands) state_->start(command);
-  } catch (...) {
-    state_->shutDown();
-    throw;
-  }
-  state_->awaitExits();
-}
+Supervisor::Supervisor(asio::io_context& io, std::function<void()> onIdle)
+    : state_(std::make_shared<State>(io, std::move(onIdle))) {}
 
 Supervisor::~Supervisor() { state_->shutDown(); }
 
-pid_t Supervisor::pid(size_t index) const { return state_->pids.at(index); }
+pid_t Supervisor::start(const Command& command, Handlers handlers) {
+  return state_->start(command, std::move(handlers));
+}
 
-size_t Supervisor::running() const { return state_->running.size(); }
+size_t Supervisor::running() const { return state_->children.size(); }
 
-void Supervisor::signal(int signal) { state_->signal(signal); }
+void Supervisor::signal(int signal) {
+  for (State::Child& child : state_->children) {
+    // Bash leaves SIGINT to the command that it waits for, and expects a terminal to have sent it there too.
+    const bool toGroup = child.exitCode || signal == SIGKILL || (signal == SIGINT && isBash(child.pid));
+    if (!child.exitCode) child.lastSignal = toGroup ? 0 : signal;
+    ::kill(toGroup ? -child.pid : child.pid, signal);
+  }
+}
 
-void Supervisor::killAfter(std::chrono::seconds delay) { state_->killAfter(delay); }
+void Supervisor::signalGroups(int signal) { state_->signalGroups(signal); }
 
-void Supervisor::cancelKill() { state_->cancelKill(); }
+void Supervisor::killAfter(std::chrono::seconds delay) {
+  if (running() == 0) return;
+  state_->killTimer.expires_after(delay);
+  state_->killTimer.async_wait([state = state_](const error_code& cancelled) {
+    if (!cancelled) state->signalGroups(SIGKILL);
+  });
+}
+
+void Supervisor::abandon() { state_->shutDown(); }
+
+void Supervisor::cancelKill() { state_->killTimer.cancel(); }
 
 }  // namespace muster::agent

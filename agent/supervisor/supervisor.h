@@ -1,12 +1,11 @@
-// Runs a set of processes and leaves none of their descendants behind. It reaps every child of this process, so there
-// is one at a time, on the thread of its event loop.
+// Runs processes and leaves none of their descendants behind. It reaps every child of this process, so there is one at
+// a time, on the thread of its event loop.
 #pragma once
 
 #include <chrono>
 #include <functional>
 #include <memory>
 #include <string_view>
-#include <vector>
 
 #include "agent/supervisor/process.h"
 
@@ -20,27 +19,32 @@ enum class Stream { Output, Errors };
 
 class Supervisor {
  public:
-  // A process is known by its position among the commands.
   struct Handlers {
-    std::function<void(size_t index, Stream, std::string_view line)> onLine;
-    // After the process's last line. The code is -N for signal N.
-    std::function<void(size_t index, int exitCode)> onExit;
+    std::function<void(Stream, std::string_view line)> onLine;
+    std::function<void(int exitCode)> onExit;                     // After the last line. The code is -N for signal N.
+    std::function<void(Stream, std::string_view bytes)> onBytes;  // Optional: the output before it is cut into lines.
   };
 
-  // Throws std::system_error, having ended those already started, if a process cannot be started.
-  Supervisor(boost::asio::io_context& io, const std::vector<Command>& commands, Handlers handlers);
+  // `onIdle` is called after an exit that has left nothing running.
+  explicit Supervisor(boost::asio::io_context& io, std::function<void()> onIdle = nullptr);
   Supervisor(const Supervisor&) = delete;
   Supervisor& operator=(const Supervisor&) = delete;
   ~Supervisor();
 
-  pid_t pid(size_t index) const;
+  // Throws std::system_error.
+  pid_t start(const Command& command, Handlers handlers);
   size_t running() const;
 
-  // To the processes themselves and not to their children, which their handlers may still need.
+  // To the processes themselves and not to their children, which their handlers may still need. One that dies of it,
+  // as a shell script does, has its children get it next, and counts as running until they have ended.
   void signal(int signal);
+  // To the processes and their children at once, as a terminal sends it.
+  void signalGroups(int signal);
   // Replaces any earlier time.
   void killAfter(std::chrono::seconds delay);
   void cancelKill();
+  // Kills everything at once, and calls no handler.
+  void abandon();
 
  private:
   class State;

@@ -67,7 +67,7 @@ void Progress::record(const StepResult& result) {
                     {"samplesPerSecond", sinceReport_.samples / seconds},
                     {"tokensPerSecond", sinceReport_.tokens / seconds},
                     {"stepSeconds", seconds / sinceReport_.steps}};
-    if (std::isfinite(result.loss)) content["loss"] = result.loss;
+    content["loss"] = result.loss;  // Null, as text, if it is not finite.
     report(std::move(content));
     sinceReport_ = {};
   }

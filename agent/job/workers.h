@@ -1,0 +1,51 @@
+// One generation of a TrainingJob's workers on this instance: their logs, their progress and how they ended. It belongs
+// to the thread of its event loop.
+#pragma once
+
+#include "agent/launch/mpi.h"
+#include "agent/metrics/exporter.h"
+#include "agent/metrics/log_reader.h"
+#include "agent/workers/console.h"
+#include "agent/workers/outcome.h"
+
+namespace muster::agent {
+
+class Workers : public Generation {
+ public:
+  Workers(const GenerationContext& context, const protocol::AgentConfig& config, const Command& command,
+          const std::filesystem::path& attemptFolder, Exporter& exporter);
+
+  void signal(int signal) override;
+  void startDaemon(const protocol::Daemon& daemon) override;
+
+ private:
+  struct Worker {
+    std::string prefix;
+    WorkerReport report;
+    TransformersLog transformers;
+    bool reportsItself = false;
+  };
+
+  void startDirectly(Command command, const std::filesystem::path& attemptFolder);
+  void onStart(int64_t localRank, int64_t rank, pid_t pid);
+  void onLine(int64_t localRank, Stream stream, std::string_view line);
+  void onExit(int64_t localRank, int exitCode);
+  void onEnd(const protocol::Report& ending);
+  void publishSoon();
+  protocol::Report publish();
+
+  const GenerationContext context_;
+  const protocol::AgentConfig& config_;
+  Exporter& exporter_;
+  const MetricPatterns patterns_;
+  const std::vector<std::filesystem::path> resultFolders_;
+  const std::filesystem::file_time_type startTime_;
+  Console console_;
+  Outcome outcome_;
+  std::vector<Worker> workers_;
+  std::optional<MpiLaunch> mpi_;
+  boost::asio::steady_timer publishTimer_;
+  bool publishing_ = false;
+};
+
+}  // namespace muster::agent

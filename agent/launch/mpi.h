@@ -1,0 +1,59 @@
+// Runs a generation's workers through Open MPI's mpirun, with the agents in the place of sshd.
+//
+// Instance 0 starts mpirun, whose remote shell is `muster-agent mpi-shell`. That hands each daemon's command to the
+// agents, and the instance that it is meant for runs it. Each rank is started as `muster-agent mpi-rank`, which adds
+// torch's variables and gives its own instance's agent its output and exit code. Both talk to their agent through the
+// files of mpi_folder.h.
+#pragma once
+
+#include <list>
+
+#include "agent/launch/mpi_folder.h"
+#include "agent/supervisor/pipe_reader.h"
+#include "agent/workload.h"
+
+namespace muster::agent {
+
+class MpiLaunch {
+ public:
+  struct Handlers {
+    std::function<void(int64_t localRank, int64_t rank, pid_t)> onStart;
+    std::function<void(int64_t localRank, Stream, std::string_view line)> onLine;
+    std::function<void(int64_t localRank, int exitCode)> onExit;
+    std::function<void(Stream, std::string_view line)> onLauncherLine;
+    std::function<void(const api::Failure&)> onFailure;
+  };
+
+  // Throws std::runtime_error if Open MPI is missing.
+  MpiLaunch(const GenerationContext& context, const protocol::AgentConfig& config, Command worker,
+            const std::filesystem::path& attemptFolder, Handlers handlers);
+
+  void startDaemon(const protocol::Daemon& daemon);
+  // To the ranks themselves: mpirun would follow SIGTERM with SIGKILL after a second.
+  void signal(int signal);
+
+ private:
+  struct Rank {
+    pid_t pid = 0;
+    bool ended = false;
+    std::list<PipeReader> pipes;
+  };
+
+  Command mpirun() const;
+  void startLauncher(const Command& command, const std::string& name);
+  void onEvent(std::string_view line);
+  void onRankExit(int64_t localRank, int exitCode);
+  void onLauncherExit(const std::string& name, int exitCode);
+
+  const GenerationContext context_;
+  const protocol::AgentConfig& config_;
+  const MpiFolder folder_;
+  const Handlers handlers_;
+  Command launcher_;  // The environment and directory of mpirun and its daemons.
+  std::vector<Rank> ranks_;
+  std::optional<PipeReader> events_;
+  std::string launcherOutput_;
+  int stopSignal_ = 0;
+};
+
+}  // namespace muster::agent

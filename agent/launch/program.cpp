@@ -1,0 +1,145 @@
+#include "agent/launch/program.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "agent/inputs/workspace.h"
+#include "agent/launch/hardware.h"
+#include "agent/launch/sagemaker.h"
+#include "agent/launch/torch.h"
+#include "common/text.h"
+
+namespace muster::agent {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A GPU's worker mostly launches kernels, and more threads would only spin.
+constexpr int64_t kMaxThreadsForGpu = 4;
+constexpr size_t kMaxInterpreterLine = 256;
+
+void checkVisibleDevices(const protocol::AgentConfig& config, const Environment& environment) {
+  const auto setting = environment.find("CUDA_VISIBLE_DEVICES");
+  if (config.gpusPerInstance == 0 || setting == environment.end()) return;
+  const auto visible = std::ssize(parseVisibleDevices(setting->second));
+  if (visible >= config.processesPerInstance) return;
+  throw std::runtime_error(
+      fmt::format("CUDA_VISIBLE_DEVICES is \"{}\", which leaves {} of the {} GPUs that the workers "
+                  "need; lower processesPerInstance, or allow more",
+                  setting->second, visible, config.processesPerInstance));
+}
+
+void followRoot(std::string& word, const std::string& root) {
+  const std::string podRoot = protocol::kPodRoot;
+  const size_t start = word.starts_with('-') ? word.find('=') + 1 : 0;
+  if ((word.substr(start) + "/").starts_with(podRoot + "/")) word.replace(start, podRoot.size(), root);
+}
+
+std::string initMethod(const protocol::AgentConfig& config, const protocol::Start& start) {
+  if (config.initMethod == "file") return "file://" + storeFile(config, start).string();
+  if (config.initMethod != "tcp") return "env://";
+  const bool v6 = start.store.address.find(':') != std::string::npos;
+  return fmt::format("tcp://{}:{}", v6 ? "[" + start.store.address + "]" : start.store.address, start.store.port);
+}
+
+std::vector<std::string> trainerCommand(const protocol::AgentConfig& config, Environment& environment) {
+  environment["MUSTER_DEVICE"] = config.gpusPerInstance > 0 ? "cuda" : "cpu";
+  environment["MUSTER_PROGRESS"] = "1";
+  environment["SM_MODEL_DIR"] = config.root + "/model";
+  for (const protocol::InputChannel& channel : config.channels) {
+    // With links resolved, an error in local mode names the user's own file.
+    environment["SM_CHANNEL_" + uppercase(channel.name)] =
+        fs::weakly_canonical(config.root + "/input/data/" + channel.name);
+  }
+  // An agent that was copied into the image has no trainer beside it.
+  const fs::path sibling = programDirectory() / "muster-train";
+  const auto trainer = fs::exists(sibling) ? sibling.string() : findProgram({"muster-train"}, environment);
+  if (!trainer) throw std::runtime_error("the image has no muster-train on PATH; give the job a command or entryPoint");
+  std::vector<std::string> argv = trainerArguments(config.hyperparameters);
+  argv.insert(argv.begin(), *trainer);
+  return argv;
+}
+
+std::vector<std::string> entryPointCommand(const protocol::AgentConfig& config, const Environment& environment) {
+  const fs::path file = codeFolder(config) / config.entryPoint;
+  if (file.extension() == ".py") return {findPython(environment), config.entryPoint};
+  if (::access(file.c_str(), X_OK) == 0) return {file};
+  // A ConfigMap's files and downloads are not executable.
+  std::array<char, kMaxInterpreterLine> line{};
+  std::ifstream(file).getline(line.data(), line.size());
+  std::vector<std::string> argv;
+  if (std::string_view(line.data()).starts_with("#!")) argv = words(line.data() + 2);
+  if (argv.empty()) argv = {"/bin/sh"};
+  argv.push_back(file);
+  return argv;
+}
+
+std::vector<std::string> usersCommand(const protocol::AgentConfig& config, const protocol::Start& start,
+                                      Environment& environment, int64_t cpus) {
+  setSageMakerVariables(environment, config, cpus);
+  environment.emplace("PYTHONUNBUFFERED", "1");
+  if (hasSource(config, environment)) prependPath(environment, "PYTHONPATH", codeFolder(config));
+  if (config.launcher.empty()) {
+    // For a command that starts torchrun itself.
+    environment.emplace("PET_NNODES", std::to_string(start.instanceCount));
+    environment.emplace("PET_NODE_RANK", std::to_string(start.instance));
+    environment.emplace("PET_NPROC_PER_NODE", std::to_string(std::max<int64_t>(config.gpusPerInstance, 1)));
+    environment.emplace("PET_MASTER_ADDR", start.store.address);
+    environment.emplace("PET_MASTER_PORT", std::to_string(start.store.port));
+  }
+  std::vector<std::string> argv = config.command.empty() ? entryPointCommand(config, environment) : config.command;
+  argv.insert(argv.end(), config.args.begin(), config.args.end());
+  std::ranges::move(sageMakerArguments(config.hyperparameters), std::back_inserter(argv));
+  return argv;
+}
+
+}  // namespace
+
+protocol::AgentConfig followRoot(protocol::AgentConfig config) {
+  for (Json& value : config.hyperparameters) {
+    if (value.is_string()) followRoot(value.get_ref<std::string&>(), config.root);
+  }
+  for (std::string& word : config.command) followRoot(word, config.root);
+  for (std::string& word : config.args) followRoot(word, config.root);
+  return config;
+}
+
+std::vector<std::string> trainerArguments(const Json& hyperparameters) {
+  std::vector<std::string> arguments;
+  for (const auto& [name, value] : hyperparameters.items()) {
+    const std::string text = value.is_string() ? value.get<std::string>() : toText(value);
+    // Joined, a value that looks like an option is still a value.
+    if (text.starts_with('-')) {
+      arguments.push_back("--" + name + "=" + text);
+    } else {
+      arguments.insert(arguments.end(), {"--" + name, text});
+    }
+  }
+  return arguments;
+}
+
+Command workerCommand(const protocol::AgentConfig& config, const protocol::Start& start, Environment environment,
+                      int64_t cpus) {
+  checkVisibleDevices(config, environment);
+  const int64_t sharers = config.processesPerInstance * (config.local ? config.instanceCount : 1);
+  const int64_t threads = std::clamp<int64_t>(cpus / sharers, 1, config.gpusPerInstance > 0 ? kMaxThreadsForGpu : cpus);
+  environment.emplace("OMP_NUM_THREADS", std::to_string(threads));
+  environment["MUSTER_BACKEND"] = config.backend;
+  environment[kInitMethodVariable] = initMethod(config, start);
+  setNodeVariables(environment, {.runId = config.job, .processes = config.processesPerInstance}, start);
+
+  Command command;
+  if (hasSource(config, environment)) command.directory = codeFolder(config);
+  command.argv = config.runsTrainer() ? trainerCommand(config, environment) : usersCommand(config, start, environment, cpus);
+  command.environment = withoutSecrets(std::move(environment));
+  return command;
+}
+
+fs::path storeFile(const protocol::AgentConfig& config, const protocol::Start& start) {
+  return fs::weakly_canonical(config.root + "/checkpoints") / (".store-" + start.attempt);
+}
+
+}  // namespace muster::agent

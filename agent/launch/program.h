@@ -1,0 +1,23 @@
+// The command of a TrainingJob's workers: the built-in trainer, an entry point, or any program.
+#pragma once
+
+#include "agent/supervisor/process.h"
+#include "protocol/messages.h"
+
+namespace muster::agent {
+
+// The configuration with the /opt/ml paths of its hyperparameters and arguments moved to its root.
+protocol::AgentConfig followRoot(protocol::AgentConfig config);
+
+// `--name value` for each, in the order of their names. Text goes as it is, and other values as JSON.
+std::vector<std::string> trainerArguments(const Json& hyperparameters);
+
+// What all workers of this instance have in common; setRankVariables completes it. Throws std::runtime_error if the
+// program is missing, or if CUDA_VISIBLE_DEVICES leaves a worker without a GPU.
+Command workerCommand(const protocol::AgentConfig& config, const protocol::Start& start, Environment environment,
+                      int64_t cpus);
+
+// The file of `initMethod: file`.
+std::filesystem::path storeFile(const protocol::AgentConfig& config, const protocol::Start& start);
+
+}  // namespace muster::agent

@@ -1,0 +1,24 @@
+// What SageMaker's script mode gives a program: its arguments, the files of input/config, and the SM_* variables.
+#pragma once
+
+#include "agent/supervisor/process.h"
+#include "protocol/messages.h"
+
+namespace muster::agent {
+
+// algo-1, algo-2, ..., sorted as text, as SageMaker does. An instance's name is at its index.
+std::vector<std::string> sageMakerHosts(int64_t count);
+
+// Two words for each hyperparameter that is not SageMaker's own.
+std::vector<std::string> sageMakerArguments(const Json& hyperparameters);
+
+void writeSageMakerConfig(const protocol::AgentConfig& config);
+void setSageMakerVariables(Environment& environment, const protocol::AgentConfig& config, int64_t cpus);
+
+// The start of what the program has written to output/failure, if anything.
+std::optional<std::string> readFailureFile(const protocol::AgentConfig& config);
+// Never over the program's own.
+void writeFailureFile(const protocol::AgentConfig& config, const api::Failure& failure,
+                      const std::vector<std::string>& argv);
+
+}  // namespace muster::agent

@@ -1,0 +1,64 @@
+#include "agent/steps.h"
+
+#include <spdlog/spdlog.h>
+
+#include "common/text.h"
+
+namespace muster::agent {
+namespace {
+
+constexpr std::string_view kErrorMark = "error: ";
+constexpr size_t kMaxErrorBytes = 1024;
+
+}  // namespace
+
+void StepRunner::run(const std::vector<Step>& steps, OnEnd onEnd) {
+  steps_.assign(steps.begin(), steps.end());
+  onEnd_ = std::move(onEnd);
+  next();
+}
+
+void StepRunner::cancel() {
+  steps_.clear();
+  onEnd_ = nullptr;
+}
+
+void StepRunner::next() {
+  const auto onExit = [this](int code) {
+    if (code == 0) return next();
+    end(errorLine_.empty() ? describeExit(code) + (lastLine_.empty() ? "" : ": " + lastLine_) : errorLine_);
+  };
+  while (!steps_.empty()) {
+    current_ = std::move(steps_.front());
+    steps_.pop_front();
+    lastLine_.clear();
+    errorLine_.clear();
+    try {
+      if (const auto command = current_.run()) {
+        supervisor_.start(*command, {[this](Stream, std::string_view line) { onLine(line); }, onExit});
+        return;
+      }
+    } catch (const std::exception& error) {
+      return end(error.what());
+    }
+  }
+  end(std::nullopt);
+}
+
+void StepRunner::onLine(std::string_view line) {
+  if (trim(line).empty()) return;
+  spdlog::info("{}: {}", current_.subject, line);
+  lastLine_ = abbreviate(trim(line), kMaxErrorBytes);
+  // pip writes it in capitals.
+  if (lowercase(line).starts_with(kErrorMark)) errorLine_ = abbreviate(line.substr(kErrorMark.size()), kMaxErrorBytes);
+}
+
+void StepRunner::end(const std::optional<std::string>& error) {
+  const OnEnd onEnd = std::exchange(onEnd_, nullptr);
+  steps_.clear();
+  if (!onEnd) return;
+  onEnd(error ? std::optional(api::Failure{.reason = current_.reason, .message = current_.subject + ": " + *error})
+              : std::nullopt);
+}
+
+}  // namespace muster::agent

@@ -1,0 +1,33 @@
+// Runs a workload's steps in order. It belongs to the thread of the supervisor's event loop.
+#pragma once
+
+#include <deque>
+
+#include "agent/workload.h"
+
+namespace muster::agent {
+
+class StepRunner {
+ public:
+  using OnEnd = std::function<void(const std::optional<api::Failure>&)>;
+
+  explicit StepRunner(Supervisor& supervisor) : supervisor_(supervisor) {}
+
+  // May call `onEnd` before it returns.
+  void run(const std::vector<Step>& steps, OnEnd onEnd);
+  // Starts no further step, and does not call `onEnd`.
+  void cancel();
+
+ private:
+  void next();
+  void onLine(std::string_view line);
+  void end(const std::optional<std::string>& error);
+
+  Supervisor& supervisor_;
+  std::deque<Step> steps_;
+  OnEnd onEnd_;
+  Step current_;
+  std::string lastLine_, errorLine_;
+};
+
+}  // namespace muster::agent

@@ -1,0 +1,22 @@
+// The program of `muster-agent run`, as an agent's workload.
+#pragma once
+
+#include "agent/torchrun/options.h"
+#include "agent/workload.h"
+
+namespace muster::agent {
+
+class TorchrunProgram : public Workload {
+ public:
+  // Throws std::system_error if it cannot make the folder for the logs. `options` must outlive it.
+  TorchrunProgram(const RunOptions& options, Environment environment);
+
+  std::unique_ptr<Generation> launch(const GenerationContext& context) override;
+
+ private:
+  const RunOptions& options_;
+  Environment environment_;
+  TemporaryFolder logs_;
+};
+
+}  // namespace muster::agent

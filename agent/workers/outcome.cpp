@@ -1,0 +1,90 @@
+#include "agent/workers/outcome.h"
+
+#include <boost/asio/io_context.hpp>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "agent/workers/error_file.h"
+
+namespace muster::agent {
+namespace {
+
+// How long a worker that has recorded the first exception may take to exit, so that its exit code is known.
+constexpr auto kExitWait = std::chrono::seconds(2);
+
+}  // namespace
+
+Outcome::Outcome(const GenerationContext& context, int64_t processes, std::filesystem::path attemptFolder,
+                 std::function<void(const protocol::Report&)> onEnd)
+    : instance_(context.start.instance),
+      attemptFolder_(std::move(attemptFolder)),
+      onEnd_(std::move(onEnd)),
+      exitTimer_(context.io) {
+  for (int64_t localRank = 0; localRank < processes; ++localRank) {
+    workers_.push_back({.rank = context.start.firstRank + localRank});
+    std::filesystem::create_directories(errorFile(attemptFolder_, localRank).parent_path());
+  }
+}
+
+void Outcome::onExit(int64_t localRank, int exitCode) {
+  workers_.at(localRank).exitCode = exitCode;
+  if (!onEnd_) return;
+  if (exitCode != 0 && !culprit_) {
+    culprit_ = earliestFailure(localRank);
+    exitTimer_.expires_after(kExitWait);
+    exitTimer_.async_wait([this](const boost::system::error_code& cancelled) {
+      if (!cancelled) blame(*culprit_);
+    });
+  }
+  if (culprit_ == localRank) {
+    blame(localRank);
+  } else if (std::ranges::all_of(workers_, [](const Worker& worker) { return worker.exitCode == 0; })) {
+    end({.phase = std::string(api::phase::kSucceeded)});
+  }
+}
+
+void Outcome::fail(const api::Failure& failure) {
+  if (culprit_) return blame(*culprit_);
+  end(protocol::failureReport(instance_, failure));
+}
+
+// Python may take longer to exit after an exception than the ranks that it has cut off take to fail and exit.
+int64_t Outcome::earliestFailure(int64_t noticed) const {
+  // Others record that they lost a worker that was killed, which has recorded nothing.
+  if (*workers_[noticed].exitCode < 0) return noticed;
+  int64_t culprit = noticed;
+  auto earliest = readErrorFile(errorFile(attemptFolder_, noticed));
+  for (int64_t localRank = 0; localRank < std::ssize(workers_); ++localRank) {
+    const auto error = workers_[localRank].exitCode ? std::nullopt : readErrorFile(errorFile(attemptFolder_, localRank));
+    if (!error || (earliest && earliest->time <= error->time)) continue;
+    earliest = error;
+    culprit = localRank;
+  }
+  return culprit;
+}
+
+void Outcome::blame(int64_t localRank) {
+  const Worker& worker = workers_[localRank];
+  const int code = worker.exitCode.value_or(0);
+  std::string message = fmt::format("rank {} {}", worker.rank, code == 0 ? "failed" : describeExit(code));
+  if (const auto recorded = readErrorFile(errorFile(attemptFolder_, localRank))) {
+    message += ": " + recorded->message;
+  } else if (code == -SIGKILL) {
+    message += ", which is also how the kernel ends a process when memory runs out";
+  } else if (!worker.lastError.text().empty()) {
+    message += (code > 0 || worker.lastError.isExplanation() ? ": " : "; its last output was: ") + worker.lastError.text();
+  }
+  end(protocol::failureReport(instance_, {.rank = worker.rank,
+                                          .reason = code < 0 ? "WorkerKilled" : "WorkerFailed",
+                                          .exitCode = worker.exitCode,
+                                          .message = message}));
+}
+
+void Outcome::end(const protocol::Report& report) {
+  exitTimer_.cancel();
+  if (const auto onEnd = std::exchange(onEnd_, nullptr)) onEnd(report);
+}
+
+}  // namespace muster::agent

@@ -1,0 +1,110 @@
+// An agent's part in a TrainingJob, which the operator (or local mode) hands it in its environment.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "api/training_job.h"
+#include "protocol/sockets.h"
+
+namespace muster::protocol {
+
+inline constexpr const char* kConfigVariable = "MUSTER_AGENT_CONFIG";
+inline constexpr const char* kTokenVariable = "MUSTER_TOKEN";
+inline constexpr const char* kAddressVariable = "MUSTER_POD_IP";
+// A URL may be a secret, so each has a variable of its own, which workers do not get.
+inline constexpr std::string_view kUrlVariablePrefix = "MUSTER_URL_";
+inline constexpr const char* kSourceUrlVariable = "MUSTER_URL_SOURCE";
+inline constexpr const char* kOutputUrlVariable = "MUSTER_URL_OUTPUT";
+
+inline constexpr const char* kPodRoot = "/opt/ml";
+inline constexpr int kControlPort = 7780;
+inline constexpr int kMetricsPort = 7781;
+
+struct InputChannel {
+  std::string name;
+  std::string urlVariable;  // Empty for a channel that is mounted.
+  std::string sha256;
+
+  void fields(auto&& field) {
+    field("name", name);
+    field("urlVariable", urlVariable);
+    field("sha256", sha256);
+  }
+};
+
+namespace launcher {
+inline constexpr std::string_view kTorch = "torch";
+inline constexpr std::string_view kMpi = "mpi";
+inline constexpr std::string_view kDataParallel = "dataparallel";
+}  // namespace launcher
+
+struct AgentConfig {
+  std::string job;
+  int64_t instance = 0;
+  int64_t instanceCount = 1;
+  int64_t processesPerInstance = 1;
+  int64_t gpusPerInstance = 0;
+  std::string instanceType;
+  std::string backend = "gloo";
+  std::string initMethod = "env";
+  std::string launcher;  // Empty for a job that has enabled none.
+  std::string mpiOptions;
+
+  std::string entryPoint;
+  std::vector<std::string> command, args;
+  Json hyperparameters = Json::object();
+  std::string sourcePath;  // A folder, script or archive; kSourceUrlVariable may stand in its place.
+  std::vector<InputChannel> channels;
+  bool uploads = false;  // Whether the job's output goes to kOutputUrlVariable.
+
+  std::vector<api::MetricDefinition> metricDefinitions;
+  std::vector<std::string> expectedMetrics;
+  bool profile = true;
+  int64_t gracePeriodSeconds = 30;
+
+  std::string root = kPodRoot;  // Holds code/, input/, model/, output/ and checkpoints/.
+  std::string outputFolder;     // Where the last three really are, if not under the root.
+  std::string reportFile = "/dev/termination-log";
+  Endpoint metrics{.port = kMetricsPort};
+  std::optional<int64_t> controlSocket;  // A listening socket to inherit, in place of kControlPort.
+  bool local = false;                    // Whether all instances share this machine and its files.
+
+  bool runsTrainer() const { return entryPoint.empty() && command.empty(); }
+
+  void fields(auto&& field) {
+    field("job", job);
+    field("instance", instance);
+    field("instanceCount", instanceCount);
+    field("processesPerInstance", processesPerInstance);
+    field("gpusPerInstance", gpusPerInstance);
+    field("instanceType", instanceType);
+    field("backend", backend);
+    field("initMethod", initMethod);
+    field("launcher", launcher);
+    field("mpiOptions", mpiOptions);
+    field("entryPoint", entryPoint);
+    field("command", command);
+    field("args", args);
+    field("hyperparameters", hyperparameters);
+    field("sourcePath", sourcePath);
+    field("channels", channels);
+    field("uploads", uploads);
+    field("metricDefinitions", metricDefinitions);
+    field("expectedMetrics", expectedMetrics);
+    field("profile", profile);
+    field("gracePeriodSeconds", gracePeriodSeconds);
+    field("root", root);
+    field("outputFolder", outputFolder);
+    field("reportFile", reportFile);
+    field("metrics", metrics);
+    field("controlSocket", controlSocket);
+    field("local", local);
+  }
+};
+
+std::string encodeConfig(const AgentConfig& config);
+AgentConfig decodeConfig(const std::string& text);
+
+}  // namespace muster::protocol
