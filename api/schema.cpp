@@ -19,7 +19,7 @@ std::string typeOf(const Json& schema) {
 }
 
 bool hasType(const Json& value, const std::string& type) {
-  const bool integer = value.is_number_integer() && !(value.is_number_unsigned() && value.get<uint64_t>() > INT64_MAX);
+  const bool integer = value.is_number_integer() && (!value.is_number_unsigned() || value.get<uint64_t>() <= INT64_MAX);
   if (type == "quantity") return integer || value.is_string();
   if (type == "integer") return integer;
   return type == value.type_name();

@@ -6,8 +6,8 @@
 namespace muster::kube {
 namespace {
 
-constexpr size_t kEventLimit = 64 << 20;  // etcd stores 1.5 MiB an object unless told otherwise.
-constexpr size_t kLogLineLimit = 1 << 20;
+constexpr size_t kEventLimit = size_t{64} << 20U;  // etcd stores 1.5 MiB an object unless told otherwise.
+constexpr size_t kLogLineLimit = size_t{1} << 20U;
 
 // The server unescapes a path before it routes it, so these would reach another object, or a whole collection.
 std::string pathPart(const std::string& name, const std::string& role) {

@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kFileLimit = 64 << 20;
+constexpr size_t kFileLimit = size_t{64} << 20U;
 
 Json toJson(const YAML::Node& node) {
   if (node.IsScalar())

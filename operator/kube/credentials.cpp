@@ -9,7 +9,7 @@
 namespace muster::kube {
 namespace {
 
-constexpr size_t kTokenLimit = 1 << 20;
+constexpr size_t kTokenLimit = size_t{1} << 20U;
 
 std::string readToken(const std::filesystem::path& file) {
   std::string token;

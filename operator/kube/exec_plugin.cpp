@@ -18,7 +18,7 @@
 namespace muster::kube {
 namespace {
 
-constexpr size_t kOutputLimit = 1 << 20;
+constexpr size_t kOutputLimit = size_t{1} << 20U;
 constexpr std::chrono::minutes kTimeLimit{10};  // Enough for a person to sign in with a browser.
 
 [[noreturn]] void fail(const ExecPlugin& plugin, const std::string& problem) {

@@ -13,7 +13,7 @@ namespace {
 
 constexpr int kMostAttempts = 10;
 constexpr int kLongestRetrySeconds = 60;
-constexpr size_t kBodyLimit = size_t{1} << 30;  // Above a page of 500 objects of etcd's largest size.
+constexpr size_t kBodyLimit = size_t{1} << 30U;  // Above a page of 500 objects of etcd's largest size.
 
 // Each Warning header is `299 - "text"`.
 std::vector<std::string> parseWarnings(const std::string& headers) {

@@ -22,7 +22,7 @@ namespace http = web::http;
 // close a socket on one while another reads from it.
 constexpr size_t kPoolThreads = 1;
 // Past this much unread, the socket is left alone until the reader has caught up.
-constexpr size_t kUnreadLimit = 1 << 20;
+constexpr size_t kUnreadLimit = size_t{1} << 20U;
 
 void startThreadPool() {
   static std::once_flag once;

@@ -41,7 +41,8 @@ std::string oneLine(std::string_view text) {
   std::string line;
   for (size_t i = 0; i < text.size(); ++i) {
     const auto byte = static_cast<unsigned char>(text[i]);
-    const bool wideControl = byte == 0xC2 && i + 1 < text.size() && (text[i + 1] & 0xE0) == 0x80;  // U+0080 to U+009F.
+    const bool wideControl = byte == 0xC2 && i + 1 < text.size() &&
+                             (static_cast<unsigned char>(text[i + 1]) & 0xE0U) == 0x80;  // U+0080 to U+009F.
     line += byte < ' ' || byte == 0x7F || wideControl ? ' ' : text[i];
     if (wideControl) ++i;
   }

@@ -28,8 +28,8 @@ using Tcp = asio::ip::tcp;
 using Request = http::request<http::string_body>;
 
 // The API server accepts 3 MiB, and the review of an update holds the object twice.
-constexpr size_t kBodyLimit = 8 << 20;
-constexpr size_t kHeaderLimit = 64 << 10;
+constexpr size_t kBodyLimit = size_t{8} << 20U;
+constexpr size_t kHeaderLimit = size_t{64} << 10U;
 // Past this the connection that has been idle longest gives way, so that idle ones cannot shut the API server out.
 constexpr size_t kConnectionLimit = 256;
 // For a request and its reply. Above the 90 s after which the API server drops an idle connection itself, so that we
@@ -71,7 +71,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void close() {
     Error ignored;
-    stream_.next_layer().close(ignored);
+    std::ignore = stream_.next_layer().close(ignored);
   }
 
   auto deadline() const { return timer_.expiry(); }
@@ -157,8 +157,8 @@ class Server::Listener {
     auto tls = std::make_unique<asio::ssl::context>(asio::ssl::context::tls_server);
     SSL_CTX_set_min_proto_version(tls->native_handle(), TLS1_2_VERSION);
     Error error;
-    tls->use_certificate_chain(asio::buffer(certificate.certificate), error);
-    if (!error) tls->use_private_key(asio::buffer(certificate.key), asio::ssl::context::pem, error);
+    std::ignore = tls->use_certificate_chain(asio::buffer(certificate.certificate), error);
+    if (!error) std::ignore = tls->use_private_key(asio::buffer(certificate.key), asio::ssl::context::pem, error);
     if (error) throw std::runtime_error("the webhook cannot use its certificate and key: " + error.message());
     tls_ = std::move(tls);
     certificate_ = certificate;
@@ -169,7 +169,7 @@ class Server::Listener {
     if (options_.port < 0 || options_.port > 65535) throw boost::system::system_error(asio::error::invalid_argument);
     Tcp::endpoint endpoint(asio::ip::make_address(options_.address.empty() ? "::" : options_.address), options_.port);
     Error withoutIpv6;
-    if (options_.address.empty()) acceptor_.open(Tcp::v6(), withoutIpv6);
+    if (options_.address.empty()) std::ignore = acceptor_.open(Tcp::v6(), withoutIpv6);
     if (withoutIpv6) endpoint.address(asio::ip::address_v4::any());
     if (!acceptor_.is_open()) acceptor_.open(endpoint.protocol());
     if (endpoint.address().is_v6()) acceptor_.set_option(asio::ip::v6_only(false));
@@ -211,7 +211,7 @@ class Server::Listener {
       connections_.erase(idlest);
     }
     Error ignored;
-    socket.set_option(Tcp::no_delay(true), ignored);
+    std::ignore = socket.set_option(Tcp::no_delay(true), ignored);
     const std::lock_guard lock(mutex_);
     const auto connection = std::make_shared<Connection>(std::move(socket), *tls_, options_);
     connections_.push_back(connection);

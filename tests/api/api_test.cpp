@@ -79,7 +79,7 @@ class Generator {
       case 1:
         return below(2) == 0;
       case 2:
-        return static_cast<int64_t>(random_()) >> below(64);
+        return static_cast<int64_t>(random_() >> below(64)) * (below(2) == 0 ? 1 : -1);
       case 3:
         return static_cast<double>(below(1000)) / 1e6 + 1e-9;
       case 4:
