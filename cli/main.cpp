@@ -7,6 +7,7 @@
 #include "api/validation.h"
 #include "api/yaml.h"
 #include "cli/cluster_run.h"
+#include "cli/import/import.h"
 #include "cli/local_run.h"
 #include "operator/controller/children.h"
 
@@ -19,6 +20,7 @@ constexpr int kUsageError = 2;
 struct Options {
   std::vector<std::string> files, overrides;
   std::string values;
+  std::string importedName;
   bool local = false;
   std::string directory = "runs";
   cli::ClusterChoice cluster;
@@ -42,6 +44,16 @@ void addRunOptions(CLI::App& run, Options& options) {
   run.add_option("-n,--namespace", options.cluster.namespaceName, "For jobs that name none")->excludes(local);
   run.add_option("--kubeconfig", options.cluster.kubeconfig, "As for kubectl")->excludes(local);
   run.add_option("--context", options.cluster.context, "As for kubectl")->excludes(local);
+}
+
+void addImportCommand(CLI::App& app, Options& options) {
+  CLI::App* command = app.add_subcommand("import", "Prints SageMaker estimators and Kubeflow jobs as TrainingJobs");
+  command->add_option("FILE", options.files, "An estimator's arguments, a PyTorchJob or an MPIJob; - is standard input")
+      ->required()
+      ->type_name("");
+  command->add_option("--name", options.importedName, "The job's name, in place of the source's")->type_name("NAME");
+  command->add_option("--values", options.values, "The chart's values, for the cluster's instance types and images")
+      ->type_name("FILE");
 }
 
 bool validate(const std::vector<cli::Manifest>& manifests, const controller::Settings& settings) {
@@ -74,6 +86,7 @@ bool render(const std::vector<cli::Manifest>& manifests, const controller::Setti
 
 bool execute(const std::string& command, const Options& options) {
   const controller::Settings settings = controller::readSettings(options.values);
+  if (command == "import") return cli::importJobs(options.files, options.importedName, settings.catalogue);
   const cli::Manifests manifests = cli::readManifests(options.files, options.overrides);
   if (command == "validate") return validate(manifests.jobs, settings) && manifests.allRead;
   if (!manifests.allRead) return false;
@@ -96,6 +109,7 @@ int main(int argc, char** argv) {
   addCommand(app, "validate", "Reports every fault of the jobs", options);
   addCommand(app, "render", "Prints the objects that the operator would create", options);
   addRunOptions(*addCommand(app, "run", "Runs the jobs in order, and follows each to its end", options), options);
+  addImportCommand(app, options);
   try {
     app.parse(argc, argv);
     return execute(app.get_subcommands().front()->get_name(), options) ? 0 : 1;

@@ -1,0 +1,15 @@
+// The translations. Each returns a TrainingJob's `metadata` and `spec`; the name may still need toObjectName.
+#pragma once
+
+#include "cli/import/fields.h"
+
+namespace muster::cli {
+
+// Stands in for a program that the source does not name. A job with no command would run the built-in trainer.
+inline constexpr const char* kUnknownProgram = "REPLACE-WITH-THE-PROGRAM";
+
+Json importEstimator(Fields arguments);
+Json importPyTorchJob(Fields manifest);
+Json importMpiJob(Fields manifest);
+
+}  // namespace muster::cli
