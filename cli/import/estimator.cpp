@@ -237,6 +237,12 @@ void importRole(Fields& arguments, Json& spec) {
                                      account, role.starts_with("arn:") ? role : "ARN"));
 }
 
+// In a container's variables, $(NAME) is a reference and $$ is one dollar.
+std::string asLiteral(const std::string& value) {
+  const bool expands = value.find("$(") != std::string::npos || value.find("$$") != std::string::npos;
+  return expands ? join(split(value, '$'), "$$") : value;
+}
+
 void importSettings(Fields& arguments, Json& spec) {
   if (const auto count = arguments.count("instance_count")) spec["instanceCount"] = *count;
   if (const std::string type = arguments.text("instance_type"); !type.empty()) spec["instanceType"] = type;
@@ -248,7 +254,7 @@ void importSettings(Fields& arguments, Json& spec) {
   }
   Fields environment = arguments.map("environment");
   for (const std::string& name : environment.keys()) {
-    spec["env"].push_back({{"name", name}, {"value", environment.text(name)}});
+    spec["env"].push_back({{"name", name}, {"value", asLiteral(environment.text(name))}});
   }
   for (Fields& metric : arguments.maps("metric_definitions")) {
     spec["metricDefinitions"].push_back({{"name", metric.text("Name")}, {"regex", metric.text("Regex")}});

@@ -137,7 +137,7 @@ void importTorchrun(const Torchrun& torchrun, const std::string& processes, cons
   }
 }
 
-// A number, "auto", "cpu" or "gpu". Kubeflow's own variable overrides the container's.
+// A number, "auto", "cpu" or "gpu"; empty if only the pod will know. Kubeflow's own variable overrides the container's.
 std::string readProcessesPerNode(Fields& source, Fields& elastic, const Replica& replica) {
   std::string processes = "auto";
   for (const Json& variable : replica.env) {
@@ -201,6 +201,7 @@ Json importPyTorchJob(Fields manifest) {
     Words fields = differences(master, worker, false);
     if (master.command != worker.command) fields.emplace_back("command");
     if (master.args != worker.args) fields.emplace_back("args");
+    if ((master.restartPolicy == "Never") != (worker.restartPolicy == "Never")) fields.emplace_back("restartPolicy");
     if (!fields.empty()) {
       findings.warn(master.path, fmt::format("not carried over: {}; all pods are like the Worker, so let the program "
                                              "tell them apart by RANK",
@@ -219,7 +220,9 @@ Json importPyTorchJob(Fields manifest) {
     setProgram(torchrun->program, line, path, spec, findings);
   } else {
     // For a torchrun that the command starts itself.
-    if (processes != "auto") setVariable(kept, {{"name", kProcessesVariable}, {"value", processes}});
+    if (!processes.empty() && processes != "auto") {
+      setVariable(kept, {{"name", kProcessesVariable}, {"value", processes}});
+    }
     setProgram(toProgram(line.words), line, path, spec, findings);
   }
   importPod(kept, spec, findings);

@@ -148,6 +148,7 @@ ESTIMATORS = {
         {"hyperparameters": {"epochs": "3.0", "tag": "", "betas": [1]}},
         ["hyperparameters.epochs", "hyperparameters.tag", "hyperparameters.betas"],
     ),
+    "dollars": ({"environment": {"A": "$(B)$$"}}, {"env": [{"name": "A", "value": "$$(B)$$$$"}]}, []),
     "old names": ({"train_instance_count": 3}, {"instanceCount": 3}, []),
     "one input": ({"inputs": "file://./data"}, {"inputs": [{"name": "training", "path": "./data"}]}, []),
     "sharded input": (
@@ -241,6 +242,8 @@ def test_a_pytorch_job(imported):
     }
 
 
+RESTARTS = {"restartPolicy": "OnFailure"}
+PROCESSES_FROM = {"name": "PET_NPROC_PER_NODE", "valueFrom": {"configMapKeyRef": {"name": "sizes", "key": "processes"}}}
 PYTORCH_JOBS = {
     "no launcher": (pytorch_job(), {"instanceCount": 3, "distribution": None, "recovery": {"maxRestarts": 0}}, []),
     "torchrun's flags": (
@@ -279,6 +282,7 @@ PYTORCH_JOBS = {
         },
         [],
     ),
+    "processes from a ConfigMap": (pytorch_job(env=[PROCESSES_FROM]), {"env": [PROCESSES_FROM]}, []),
     "references": (
         pytorch_job("fit $(LR) $(RANK) $$(LR)", env=[{"name": "LR", "value": "0.1"}]),
         {"args": ["0.1", "$(RANK)", "$(LR)"]},
@@ -291,9 +295,9 @@ PYTORCH_JOBS = {
         ["elasticPolicy: it allows 8", "rdzvPort: not carried"],
     ),
     "unlike master": (
-        pytorch_job(spec={"pytorchReplicaSpecs": {"Master": role("python lead.py", resources=gpus(1))}}),
+        pytorch_job(spec={"pytorchReplicaSpecs": {"Master": role("python lead.py", resources=gpus(1)) | RESTARTS}}),
         {"command": ["python", "train.py"], "gpusPerInstance": None},
-        ["Master: not carried over: gpus, command;"],
+        ["Master: not carried over: gpus, command, restartPolicy;"],
     ),
     "endless restarts": (
         pytorch_job(spec={"pytorchReplicaSpecs": {"Master": None, "Worker": {"restartPolicy": None}}}),
