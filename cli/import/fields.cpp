@@ -108,7 +108,10 @@ std::optional<int64_t> parseCount(std::string_view text) {
 std::string toObjectName(std::string_view text) {
   constexpr size_t kMaxJobNameLength = 58;
   std::string name = lowercase(text);
-  std::ranges::replace_if(name, [](char c) { return (c < 'a' || c > 'z') && (c < '0' || c > '9'); }, '-');
+  const auto isForeign = [](char c) { return (c < 'a' || c > 'z') && (c < '0' || c > '9') && c != '-'; };
+  const auto bothForeign = [&](char left, char right) { return isForeign(left) && isForeign(right); };
+  name.erase(std::unique(name.begin(), name.end(), bothForeign), name.end());
+  std::ranges::replace_if(name, isForeign, '-');
   name.erase(0, name.find_first_not_of('-'));
   if (name.empty() || name.front() < 'a') name.insert(0, "job-");
   name.resize(std::min(name.size(), kMaxJobNameLength));

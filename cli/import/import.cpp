@@ -18,6 +18,7 @@ namespace muster::cli {
 namespace {
 
 constexpr int kMaxDepth = 64;
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 constexpr const char* kWhatIsRead = "muster imports an estimator's arguments, a PyTorchJob or an MPIJob";
 
 struct ImportedJob {
@@ -42,6 +43,7 @@ Documents parseDocuments(const std::string& text, api::Findings& findings) {
   Documents documents;
   try {
     std::istringstream stream(text);
+    if (text.starts_with(kByteOrderMark)) stream.ignore(kByteOrderMark.size());
     while (!(stream >> std::ws).eof()) {
       if (text.compare(stream.tellg(), 3, "---") == 0) {
         stream.ignore(3);
@@ -56,7 +58,12 @@ Documents parseDocuments(const std::string& text, api::Findings& findings) {
     const std::string message = error.what();
     const size_t afterId = message.find("] ") + 2;
     documents.whyNotJson = message.substr(afterId, message.find("; last read") - afterId);
-    documents.values = api::parseYaml(text, &findings);
+  }
+  try {
+    if (!documents.whyNotJson.empty()) documents.values = api::parseYaml(text, &findings);
+  } catch (const api::YamlError&) {
+    if (trim(text).starts_with('{')) throw std::runtime_error("it is not JSON: " + documents.whyNotJson);
+    throw;
   }
   return documents;
 }

@@ -198,7 +198,7 @@ def test_a_secret_that_is_left_behind_is_not_shown(muster):
 
 def test_names(imported):
     assert imported(ESTIMATOR)["metadata"]["name"] == "run-glue"
-    assert imported(ESTIMATOR | {"job_name": "2nd_Try"}, notes=["--name"])["metadata"]["name"] == "job-2nd-try"
+    assert imported(ESTIMATOR | {"job_name": "2nd. Try"}, notes=["--name"])["metadata"]["name"] == "job-2nd-try"
     assert imported(pytorch_job(), "--name", "mine")["metadata"]["name"] == "mine"
     assert imported(pytorch_job(), "--name", "Mine", faults=["result: metadata.name"])["metadata"]["name"] == "Mine"
 
@@ -388,7 +388,7 @@ def test_a_job_with_faults_is_printed_to_be_mended(imported, case):
         pytest.param(kubeflow("TFJob", "v1", {}), 'the TFJob "job" is not carried over', id="another kind"),
         pytest.param(mpi_job(version="v1alpha2"), "only from kubeflow.org/v1 and kubeflow.org/v2beta1", id="version"),
         pytest.param(repr(ESTIMATOR | {"role": None}), "must be JSON", id="Python's notation"),
-        pytest.param(json.dumps(ESTIMATOR)[:-5], "line 1", id="cut short"),
+        pytest.param(json.dumps(ESTIMATOR)[:-5], "it is not JSON: parse error at line 1", id="cut short"),
         pytest.param("[" * 10_000 + "]" * 10_000, "levels deep", id="nesting"),
     ],
 )
@@ -417,7 +417,7 @@ def as_kubectl_shows(job):
 )
 def test_reads_files_as_people_save_them(muster, source):
     text = yaml.safe_dump(source) if "kind" in source else json.dumps(source, indent="\t") + "\n"
-    saved = ["\ufeff" + text, text.replace("\n", "\r\n"), f"---\n{text}---\n", json.dumps([source])]
+    saved = ["\ufeff" + text, text.replace("\n", "\r\n"), f"\ufeff---\n{text}---\n", json.dumps([source])]
     clean = muster("import", "-", stdin=json.dumps(source))
     assert "kind: TrainingJob" in clean.stdout
     for form in [*saved, as_kubectl_shows(source)] if "kind" in source else saved:
