@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/.deps/venv/bin:$(PATH)
 JOBS := $(shell scripts/jobs.sh)
 PYTEST := .deps/venv/bin/pytest
 SELECTION := not long
-SANITIZED_TESTS := tests/agent tests/operator tests/kube tests/webhook
+SANITIZED_TESTS := tests/agent tests/operator tests/kube tests/webhook tests/transfer
 
 .PHONY: build run test test-full lint format images
 .NOTPARALLEL:
@@ -20,7 +20,7 @@ run: build
 	build/bin/muster run --local --dir runs examples/quickstart.yaml
 
 test: build
-	scripts/setup.sh wordnet pytest cluster
+	scripts/setup.sh wordnet pytest cluster s3
 	.deps/venv/bin/ctest --preset default --parallel $(JOBS)
 	$(PYTEST) -m '$(SELECTION)'
 	.deps/venv/bin/cmake --preset sanitize

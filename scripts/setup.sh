@@ -12,6 +12,7 @@
 #   pytest         pytest, and Transformers as the reference
 #   lint           the formatters and linters
 #   cluster        Kubernetes and Helm (only with micromamba), and containerd
+#   s3             SeaweedFS (only with micromamba), for the tests of S3
 #   prometheus     Prometheus, for the cluster's tests
 #   staging        what collects an image's files from a build
 #   mmdebstrap     what makes a base image without a registry
@@ -79,9 +80,26 @@ pip_install() {
   echo "$pins" >"$stamp"
 }
 
+# conda_install NAME WHAT: installs requirements/NAME.txt into .deps/NAME, unless no pin has changed since. Without
+# micromamba it says that WHAT is missing, and leaves no .deps/NAME/.installed.
+conda_install() {
+  local name=$1 pins=$ROOT/requirements/$1.txt prefix=$DEPS/$1 action=create
+  ! cmp --silent "$pins" "$prefix/.installed" || return 0
+  if ! command -v micromamba >/dev/null; then
+    say "Without micromamba there is no $2, and the $name tests are skipped." \
+      "To get it, see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
+    return
+  fi
+  say "Installing requirements/$name.txt"
+  [[ ! -d $prefix/conda-meta ]] || action=install
+  micromamba "$action" --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge --file "$pins"
+  cp "$pins" "$prefix/.installed"
+}
+
 setup_build() {
-  apt_install ccache g++ make pkg-config libboost-dev libcli11-dev libcpprest-dev libcurl4-openssl-dev libgloo-dev \
-    libspdlog-dev libssl-dev libutf8proc-dev libyaml-cpp-dev nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev
+  apt_install ccache g++ make pkg-config libarchive-dev libboost-dev libcli11-dev libcpprest-dev libcurl4-openssl-dev \
+    libgloo-dev libpugixml-dev libspdlog-dev libssl-dev libutf8proc-dev libyaml-cpp-dev nlohmann-json3-dev \
+    prometheus-cpp-dev zlib1g-dev
   pip_install build
 }
 
@@ -96,7 +114,7 @@ setup_gtest() { apt_install libgmock-dev libgtest-dev; }
 setup_wordnet() { apt_install wordnet-base; }
 
 setup_pytest() {
-  apt_install openssl procps
+  apt_install openssl procps zstd
   pip_install test
 }
 
@@ -106,21 +124,13 @@ setup_lint() {
 }
 
 setup_cluster() {
-  local pins=$ROOT/requirements/cluster.txt stamp=$DEPS/cluster/.installed action=create
-  if ! cmp --silent "$pins" "$stamp"; then
-    if ! command -v micromamba >/dev/null; then
-      say "Without micromamba there is no Kubernetes, and the cluster tests are skipped." \
-        "To get it, see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
-      return
-    fi
-    say "Installing requirements/cluster.txt"
-    [[ ! -d $DEPS/cluster/conda-meta ]] || action=install
-    micromamba "$action" --yes --quiet --prefix "$DEPS/cluster" --override-channels --channel conda-forge --file "$pins"
-    cp "$pins" "$stamp"
-  fi
+  conda_install cluster Kubernetes
+  [[ -e $DEPS/cluster/.installed ]] || return 0
   apt_install conntrack iproute2 iptables libseccomp2 openssl procps
   apt_unpack busybox-static containerd containernetworking-plugins runc
 }
+
+setup_s3() { conda_install s3 SeaweedFS; }
 
 setup_prometheus() { apt_unpack prometheus; }
 
