@@ -1,0 +1,23 @@
+// Brings a URL's content into a folder.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "agent/transfer/folder.h"
+#include "agent/transfer/work.h"
+
+namespace muster::transfer {
+
+// A name that any file system takes, and that is never a path.
+std::string safeFileName(std::string name);
+
+// The file name in a Content-Disposition header, or nothing.
+std::string suggestedName(std::string_view header);
+
+// `url` is HTTP, HTTPS, s3:// or an absolute path. `sum` is a SHA-256 in lower-case hexadecimal.
+void fetch(const Settings& settings, const std::string& url, const fs::path& folder,
+           const std::optional<std::string>& sum);
+
+}  // namespace muster::transfer

@@ -1,0 +1,22 @@
+// Uploads to S3.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "agent/transfer/folder.h"
+#include "agent/transfer/s3.h"
+
+namespace muster::transfer {
+
+// The size of the parts in which a file is uploaded. A file no larger than that goes in one request.
+int64_t partSize(int64_t fileSize);
+
+// Uploads what is under folder/NAME to target/NAME, for each name.
+void store(const Settings& settings, const S3Location& target, const fs::path& folder,
+           const std::vector<std::string>& names);
+
+// Throws unless an object can be written under `target`.
+void checkWritable(const Settings& settings, const S3Location& target);
+
+}  // namespace muster::transfer
