@@ -1,0 +1,1 @@
+muster_test(transfer_test SOURCES transfer_test.cpp LINK muster_transfer)
