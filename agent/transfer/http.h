@@ -35,7 +35,8 @@ std::string percentDecode(std::string_view text);
 // Text, or a stretch of a file that is read as it is sent.
 class Body {
  public:
-  explicit Body(std::string text = "") : text_(std::move(text)), size_(std::ssize(text_)) {}
+  Body() = default;
+  explicit Body(std::string text) : text_(std::move(text)), size_(std::ssize(text_)) {}
   // `file` must stay open. `name` is for messages.
   Body(int file, std::string name, int64_t offset, int64_t size)
       : name_(std::move(name)), file_(file), offset_(offset), size_(size) {}
@@ -51,7 +52,7 @@ class Body {
   std::string name_;
   int file_ = -1;
   int64_t offset_ = 0;
-  int64_t size_;
+  int64_t size_ = 0;
 };
 
 struct Response {

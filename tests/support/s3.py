@@ -14,7 +14,6 @@ from urllib.parse import quote
 from xml.etree import ElementTree
 
 import pytest
-
 from support.api_server import free_ports
 
 WEED = Path(__file__).resolve().parents[2] / ".deps" / "s3" / "bin" / "weed"
