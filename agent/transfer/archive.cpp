@@ -20,14 +20,14 @@
 // may have no locale but C, which is ASCII, so this takes the place of the C library's function.
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" char* nl_langinfo(nl_item item) noexcept {
-  static const locale_t plain = ::newlocale(LC_ALL_MASK, "C", nullptr);
+  static const locale_t plain = ::newlocale(LC_CTYPE_MASK, "C", nullptr);
   return item == CODESET ? const_cast<char*>("UTF-8") : ::nl_langinfo_l(item, plain);
 }
 
 namespace muster::transfer {
 namespace {
 
-constexpr size_t kBlockBytes = 256 << 10;
+constexpr size_t kBlockBytes = 256 * 1024;
 
 class Reader {
  public:
@@ -53,7 +53,7 @@ class Reader {
   }
 
   archive* get() const { return archive_.get(); }
-  bool isZip() const { return (archive_format(get()) & ARCHIVE_FORMAT_BASE_MASK) == ARCHIVE_FORMAT_ZIP; }
+  bool isZip() const { return archive_format(get()) == ARCHIVE_FORMAT_ZIP; }
   bool failed() const { return failed_; }
   std::string failure() const {
     const char* text = archive_error_string(get());
@@ -155,7 +155,7 @@ class Unpacker {
     // The stated size lets a file be refused early, but it may be false.
     int64_t size = std::max<int64_t>(archive_entry_size(entry), 0);
     reserve(size);
-    NewFile file(path, (archive_entry_perm(entry) & 0111) != 0);
+    NewFile file(path, (archive_entry_perm(entry) & 0111U) != 0);
     const void* block = nullptr;
     size_t count = 0;
     la_int64_t offset = 0;

@@ -17,7 +17,7 @@ namespace {
 using Lease = Credentials::Lease;
 
 constexpr WallClock::duration kRenewalMargin = std::chrono::minutes(5);
-constexpr size_t kLargestToken = 1 << 20;
+constexpr size_t kLargestToken = kMebibyte;
 constexpr size_t kLongestErrorCode = 48;
 
 std::string requiredWith(const char* name, const char* other) {

@@ -189,7 +189,10 @@ struct Fetch {
       if (object.size == 0 && object.key.ends_with("_$folder$")) continue;  // Hadoop's marker.
       const bool isFolder = path->empty() || object.key.ends_with('/');
       fs::create_directories(isFolder ? content / *path : (content / *path).parent_path());
-      if (!isFolder && !files.emplace(*path, &object).second) refuse(object, "gives the same file as another");
+      // The very same key may come twice: some versions of SeaweedFS repeat a page.
+      if (!isFolder && files.emplace(*path, &object).first->second->key != object.key) {
+        refuse(object, "gives the same file as another");
+      }
     }
     std::erase_if(files, [&](const auto& file) {
       const bool isFolder = fs::is_directory(content / file.first);
@@ -228,7 +231,7 @@ std::string safeFileName(std::string name) {
   std::ranges::replace_if(name, [](unsigned char c) { return c == '/' || c == '\\' || std::iscntrl(c) != 0; }, '_');
   if (name.size() > NAME_MAX) {  // The end is kept, as it has the extension.
     name.erase(0, name.size() - NAME_MAX);
-    name.erase(name.begin(), std::ranges::find_if(name, [](unsigned char c) { return (c & 0xC0) != 0x80; }));
+    name.erase(name.begin(), std::ranges::find_if(name, [](unsigned char c) { return (c & 0xC0U) != 0x80U; }));
   }
   return name.empty() || name == "." || name == ".." ? "download" : name;
 }

@@ -19,9 +19,9 @@ using CurlText = std::unique_ptr<char, decltype(&curl_free)>;
 
 constexpr long kMostRedirects = 10;
 constexpr int64_t kLongestConnectSeconds = 30;
-constexpr size_t kLargestKeptBody = 16 << 20;
+constexpr size_t kLargestKeptBody = 16 * kMebibyte;
 // Above this it pays to wait for the server's consent before sending.
-constexpr int64_t kLargestUnannouncedBody = 1 << 20;
+constexpr int64_t kLargestUnannouncedBody = kMebibyte;
 
 CURL* handleOfThisThread() {
   thread_local const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle(curl_easy_init(), curl_easy_cleanup);
@@ -91,7 +91,7 @@ class Exchange {
     set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     set(CURLOPT_HEADERFUNCTION, &onHeader);
     set(CURLOPT_HEADERDATA, this);
-    set(CURLOPT_BUFFERSIZE, 256L << 10);
+    set(CURLOPT_BUFFERSIZE, 256L * 1024);
     set(CURLOPT_WRITEFUNCTION, &onBody);
     set(CURLOPT_WRITEDATA, this);
     if (request_.method != "PUT" && request_.method != "POST") return;

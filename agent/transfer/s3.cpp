@@ -106,7 +106,8 @@ Response Bucket::attempt(const S3Request& request) {
     }
     response = sendTo(named, request, keys);
   }
-  if (!response.succeeded() && !(response.status == 416 && request.sink)) throwFor(request, response, keys);
+  const bool isCallersToHandle = response.status == 416 && request.sink;
+  if (!response.succeeded() && !isCallersToHandle) throwFor(request, response, keys);
   return response;
 }
 

@@ -9,7 +9,7 @@
 namespace muster::transfer {
 namespace {
 
-constexpr int64_t kSmallestPart = 16 << 20;
+constexpr int64_t kSmallestPart = 16 * kMebibyte;
 constexpr int64_t kMostParts = 10'000;  // S3's limit.
 
 // One file, whose parts any threads may send in any order. If it is left unfinished, the store is told to drop them.

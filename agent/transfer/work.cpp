@@ -66,7 +66,7 @@ std::string formatSize(int64_t bytes) {
   constexpr std::array kUnits = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   auto value = static_cast<double>(bytes);
   size_t unit = 0;
-  for (; value >= 1024; value /= 1024) ++unit;
+  for (int64_t rest = bytes; rest >= 1024; rest /= 1024, ++unit) value /= 1024;
   std::array<char, 32> text{};
   std::snprintf(text.data(), text.size(), "%.*f %s", unit > 0 && value < 10 ? 1 : 0, value, kUnits.at(unit));
   return text.data();
@@ -85,6 +85,7 @@ void throwIfStopping() {
 
 void retry(const Settings& settings, const std::function<void()>& action, const int64_t* reached) {
   const auto firstDelay = std::min(std::chrono::milliseconds(settings.backoffMilliseconds), kLongestBackoff);
+  auto delay = firstDelay;
   for (int64_t failures = 0;;) {
     const int64_t before = reached != nullptr ? *reached : 0;
     try {
@@ -98,7 +99,8 @@ void retry(const Settings& settings, const std::function<void()>& action, const 
       throwIfStopping();
       say(std::string("trying again: ") + error.what());
     }
-    backOff(std::min(firstDelay * (int64_t{1} << std::min<int64_t>(failures - 1, 20)), kLongestBackoff));
+    delay = failures == 1 ? firstDelay : std::min(delay * 2, kLongestBackoff);
+    backOff(delay);
     throwIfStopping();
   }
 }

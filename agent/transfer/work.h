@@ -23,11 +23,13 @@ struct TransientError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+constexpr int64_t kMebibyte = 1024 * 1024;
+
 struct Settings {
   int64_t attempts = 8;
   int64_t backoffMilliseconds = 500;
   int64_t stallSeconds = 60;
-  int64_t mostBytes = int64_t{1} << 40;
+  int64_t mostBytes = 1024 * 1024 * kMebibyte;
   int64_t mostEntries = 50'000'000;
 
   // These settings, changed by the MUSTER_TRANSFER_* variables.

@@ -74,10 +74,6 @@ class S3:
         self._process.kill()
         self._process.wait()
         shutil.rmtree(self.folder / "data")
-        # It offers no flag to put these elsewhere.
-        for port in self._other_ports:
-            for socket in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
-                socket.unlink()
 
     def url(self, key):
         return f"s3://{self.bucket}/{key}"
@@ -95,7 +91,7 @@ class S3:
             page = ElementTree.fromstring(self._call("GET", query=query))
             keys += [key.text for key in page.findall("{*}Contents/{*}Key")]
             if page.findtext("{*}IsTruncated") != "true":
-                return sorted(keys)
+                return sorted(set(keys))  # Under a nested prefix, SeaweedFS gives its first page twice.
             query["continuation-token"] = page.findtext("{*}NextContinuationToken")
 
     def _wait_until_writable(self):

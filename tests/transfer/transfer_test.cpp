@@ -53,10 +53,10 @@ TEST(Endpoints, TheContainersTokenNeverCrossesANetworkInTheClear) {
 }
 
 TEST(Parts, FitTheLimitsOfS3) {
-  for (const int64_t size : {int64_t{0}, int64_t{160'000} << 20, (int64_t{160'000} << 20) + 1, int64_t{5} << 40}) {
+  for (const int64_t size : {int64_t{0}, 160'000 * kMebibyte, 160'000 * kMebibyte + 1, 5 * 1024 * 1024 * kMebibyte}) {
     EXPECT_GE(partSize(size) * 10'000, size);
-    EXPECT_GE(partSize(size), 5 << 20);
-    EXPECT_LE(partSize(size), int64_t{5} << 30);
+    EXPECT_GE(partSize(size), 5 * kMebibyte);
+    EXPECT_LE(partSize(size), 5 * 1024 * kMebibyte);
   }
 }
 
