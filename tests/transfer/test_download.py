@@ -48,6 +48,12 @@ def test_a_file_is_named_after_the_url(transfer, serve, path, name):
     assert said.startswith("downloaded 98 KiB of 98 KiB, ")
 
 
+def test_a_signed_url_is_sent_unchanged(transfer, serve):
+    server, target = serve(CONTENT), "/a%2fb//c+d=e~?Credential=a%2Fb%2f&Signature=SECRET+/==&empty=&list=[1;2]*"
+    transfer.fetch(server.url + target)
+    assert [request.path for request in server.requests] == [target]
+
+
 def test_an_empty_file_is_fetched(transfer, serve):
     transfer.fetch(serve(b"").url + "/empty")
     assert transfer.files() == {"empty": b""}
