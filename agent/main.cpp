@@ -49,7 +49,8 @@ int runInstance() {
     ending = protocol::failureReport(config.instance, {.reason = "StartFailed", .message = error.what()});
   }
   // In place, because in a pod the file is a mount point.
-  if (!(std::ofstream(config.reportFile) << protocol::encodeFinalReport(ending, config.expectedMetrics) << std::flush)) {
+  if (!(std::ofstream(config.reportFile) << protocol::encodeFinalReport(ending, config.expectedMetrics)
+                                         << std::flush)) {
     spdlog::warn("cannot write {}", config.reportFile);
   }
   if (!ending.failure) return 0;
@@ -61,7 +62,8 @@ agent::Ending runProgram(const agent::RunOptions& options) {
   for (const std::string& warning : options.warnings) spdlog::warn("warning: {}", warning);
   const auto token = environmentVariable(protocol::kTokenVariable);
   if (options.maxNodes > 1) allowManyConnections();
-  if (options.maxNodes > 1 && !token) spdlog::warn("warning: without MUSTER_TOKEN, whoever reaches the port can join this job");
+  if (options.maxNodes > 1 && !token)
+    spdlog::warn("warning: without MUSTER_TOKEN, whoever reaches the port can join this job");
   const agent::NodeSettings settings = agent::planMeeting(options, token.value_or(""));
   agent::TorchrunProgram program(options, agent::currentEnvironment());
   return agent::runNode(settings, program);

@@ -183,10 +183,8 @@ class Node {
   void stopWorkers(const Report& cause) {
     if (!std::exchange(stopping_, true)) signalWorkers(SIGTERM);
     // Whoever signalled this node decides how long its workers may take: a kubelet follows with SIGKILL.
-    if (stopSignal_ == 0) {
-      const bool orderly = cause.failure && cause.failure->reason == protocol::kTerminated;
-      supervisor_.killAfter(orderly ? settings_.gracePeriod : settings_.stopTimeout);
-    }
+    orderly_ = cause.failure && cause.failure->reason == protocol::kTerminated;
+    if (stopSignal_ == 0) supervisor_.killAfter(orderly_ ? settings_.gracePeriod : settings_.stopTimeout);
     settleSoon();
   }
 
@@ -248,7 +246,7 @@ class Node {
     // Workers that are saving after another node's signal must not be interrupted by this one's.
     if (!std::exchange(stopping_, true) || signal != SIGTERM) signalWorkers(signal);
     stopSignal_ = signal;
-    supervisor_.cancelKill();
+    if (orderly_) supervisor_.cancelKill();
     const Report stopped = protocol::failureReport(
         instance_, {.reason = protocol::kTerminated, .message = "the job was stopped by " + signalName(signal)});
     stage_ == Stage::Working ? report(stopped) : end(stopped);
@@ -282,6 +280,7 @@ class Node {
   int64_t instance_;
   bool hasStarted_ = false;
   bool stopping_ = false;  // Whether the present workers have been told to.
+  bool orderly_ = false;   // Whether that was for a signal, here or elsewhere, and not for a failure.
   int stopSignal_ = 0;
   std::optional<Report> ownFailure_;
   std::optional<Report> ending_;

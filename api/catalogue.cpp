@@ -5,6 +5,7 @@
 #include "api/schema.h"
 #include "api/yaml.h"
 #include "common/record.h"
+#include "common/text.h"
 
 namespace muster::api {
 namespace {
@@ -29,7 +30,27 @@ properties:
         nodeSelector: &texts {type: object, additionalProperties: {type: string}}
         resources: {type: object, additionalProperties: {x-kubernetes-int-or-string: true}}
         env: *texts
+  frameworks:
+    type: array
+    items:
+      type: object
+      properties:
+        names: {type: array, items: &text {type: string}}
+        version: *text
+        transformersVersion: *text
+        pyVersion: *text
+        image: *text
 )";
+
+bool fitsVersion(const std::string& wanted, const std::string& offered) {
+  return wanted.empty() || (offered + ".").starts_with(wanted + ".");
+}
+
+// SageMaker writes 3.11 as py311, and any Python 3 as py3.
+std::string pythonVersion(const std::string& text) {
+  if (!text.starts_with("py")) return text;
+  return text.size() > 3 ? text.substr(2, 1) + "." + text.substr(3) : text.substr(2);
+}
 
 }  // namespace
 
@@ -38,20 +59,40 @@ const InstanceType* Catalogue::find(std::string_view instanceType) const {
   return found == instanceTypes.end() ? nullptr : &found->second;
 }
 
+std::string FrameworkImage::describe() const {
+  std::string text = join(names, " or ");
+  if (!version.empty()) text += ", version " + version;
+  if (!transformersVersion.empty()) text += ", transformersVersion " + transformersVersion;
+  return pyVersion.empty() ? text : text + ", pyVersion " + pyVersion;
+}
+
+const FrameworkImage* Catalogue::find(const Framework& framework) const {
+  const auto found = std::ranges::find_if(frameworks, [&](const FrameworkImage& entry) {
+    return (framework.name.empty() || std::ranges::find(entry.names, lowercase(framework.name)) != entry.names.end()) &&
+           fitsVersion(framework.version, entry.version) &&
+           fitsVersion(framework.transformersVersion, entry.transformersVersion) &&
+           fitsVersion(pythonVersion(framework.pyVersion), pythonVersion(entry.pyVersion));
+  });
+  return found == frameworks.end() ? nullptr : &*found;
+}
+
 Catalogue loadCatalogue(const Json& values) {
   Findings findings;
-  const Json extension = conform(
-      {{"compilerClasses", lookup(values, {"compilerClasses"})}, {"instanceTypes", lookup(values, {"instanceTypes"})}},
-      parseYamlValue(kSchema), "", findings);
-  if (!findings.ok()) throw std::invalid_argument("the instance catalogue is wrong: " + findings.faultsText());
+  Json given;
+  for (const char* key : {"compilerClasses", "instanceTypes", "frameworks"}) given[key] = lookup(values, {key});
+  const Json extension = conform(given, parseYamlValue(kSchema), "", findings);
+  if (!findings.ok()) throw std::invalid_argument("the catalogue is wrong: " + findings.faultsText());
 
   Json merged = parseYamlValue(kBuiltIn);
   for (const Json& added : lookup(extension, {"compilerClasses"})) merged["compilerClasses"].push_back(added);
   for (const auto& [name, type] : lookup(extension, {"instanceTypes"}).items()) {
     merged["instanceTypes"][withoutMlPrefix(name)].merge_patch(type);
   }
+  auto frameworks = decode<std::vector<FrameworkImage>>(lookup(extension, {"frameworks"}));
+  for (const Json& builtIn : merged["frameworks"]) frameworks.push_back(decode<FrameworkImage>(builtIn));
   return {.compilerClasses = decode<std::vector<std::string>>(merged["compilerClasses"]),
-          .instanceTypes = decode<std::map<std::string, InstanceType>>(merged["instanceTypes"])};
+          .instanceTypes = decode<std::map<std::string, InstanceType>>(merged["instanceTypes"]),
+          .frameworks = frameworks};
 }
 
 std::string withoutMlPrefix(std::string_view instanceType) {
@@ -64,7 +105,9 @@ Topology resolveTopology(const Spec& spec, const Catalogue& catalogue) {
 
   const Distribution& distribution = spec.distribution;
   Topology topology{.gpusPerInstance = spec.gpusPerInstance.value_or(gpusOfType), .backend = distribution.backend};
-  topology.processesPerInstance = spec.processesPerInstance.value_or(std::max<int64_t>(topology.gpusPerInstance, 1));
+  const bool onePerGpu = spec.usesBuiltInTrainer() || distribution.hasLauncher();
+  topology.processesPerInstance =
+      spec.processesPerInstance.value_or(onePerGpu ? std::max<int64_t>(topology.gpusPerInstance, 1) : 1);
   if (distribution.mpi.enabled && distribution.mpi.processesPerHost) {
     topology.processesPerInstance = *distribution.mpi.processesPerHost;
   }

@@ -1,4 +1,4 @@
-// The instance catalogue, and the number of GPUs and workers that a job gets from it.
+// The catalogues of instance types and framework images, and the number of GPUs and workers that a job gets.
 #pragma once
 
 #include <map>
@@ -29,10 +29,29 @@ struct InstanceType {
   }
 };
 
+struct FrameworkImage {
+  std::vector<std::string> names;
+  std::string version, transformersVersion, pyVersion;
+  std::string image;  // A key of the operator's images, or a full reference.
+
+  std::string describe() const;
+
+  void fields(auto&& field) {
+    field("names", names);
+    field("version", version);
+    field("transformersVersion", transformersVersion);
+    field("pyVersion", pyVersion);
+    field("image", image);
+  }
+};
+
 struct Catalogue {
   std::vector<std::string> compilerClasses;
   std::map<std::string, InstanceType> instanceTypes;
+  std::vector<FrameworkImage> frameworks;
 
+  // The first that fits. A version may be left out or cut short: "2.11" fits 2.11.0.
+  const FrameworkImage* find(const Framework& framework) const;
   // Null for an unknown type, and for `local` and `local_gpu`.
   const InstanceType* find(std::string_view instanceType) const;
 };

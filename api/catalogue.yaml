@@ -1,4 +1,8 @@
-# The built-in instance catalogue. The chart's values of the same names extend it.
+# The built-in catalogues. The chart's values of the same names extend them.
+
+# The versions are those of requirements/python-image.txt.
+frameworks:
+- {names: [huggingface, pytorch], version: 2.11.0, transformersVersion: 5.17.0, pyVersion: py311, image: python}
 
 # The compiler supports an instance class that starts with one of these.
 compilerClasses: [p3, g4dn, p4, g5, g6, p5]

@@ -71,7 +71,8 @@ struct Resolved {
   int64_t gpusPerInstance = 0;
   int64_t processesPerInstance = 1;
   std::string backend, image;
-  std::string agentImage;  // Empty if `image` is Muster's own, and has the agent.
+  std::string agentImage;  // Empty if `image` has the agent.
+  bool customImage = false;
   Json podTemplate = Json::object();
 
   void fields(auto&& field) {
@@ -80,6 +81,7 @@ struct Resolved {
     field("backend", backend);
     field("image", image);
     field("agentImage", agentImage);
+    field("customImage", customImage);
     field("podTemplate", podTemplate);
   }
 };

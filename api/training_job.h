@@ -98,6 +98,12 @@ struct Distribution {
   std::optional<int64_t> dataParallelSize;
   int64_t pipelineParallelSize = 1;
 
+  bool usesDataParallel() const { return smdistributed && smdistributed->dataparallel.enabled; }
+  bool usesModelParallel() const { return smdistributed && smdistributed->modelparallel.enabled; }
+  bool hasLauncher() const {
+    return torchDistributed.enabled || mpi.enabled || usesDataParallel() || usesModelParallel();
+  }
+
   void fields(auto&& field) {
     field("torchDistributed", torchDistributed);
     field("mpi", mpi);
@@ -132,6 +138,8 @@ struct Input {
   std::string name, persistentVolumeClaim, configMap, path, url;
   std::optional<SecretKey> urlFrom;
   std::string sha256;
+
+  bool isDownload() const { return !url.empty() || urlFrom; }
 
   void fields(auto&& field) {
     field("name", name);

@@ -81,7 +81,8 @@ Findings validate(const Json& manifest, const Catalogue& catalogue) {
   checkMetadata(lookup(manifest, {"metadata"}), findings);
   checkDistribution(job.spec, catalogue, findings);
   checkCompiler(job.spec, catalogue, findings);
-  checkProgram(job.spec, findings);
+  checkProgram(job.spec, catalogue, findings);
+  checkMetrics(job.spec, findings);
   checkStorage(job.spec, findings);
   checkPod(job.spec, findings);
   checkLifecycle(job.spec, findings);

@@ -18,6 +18,8 @@ constexpr int64_t kMaxFollowedPods = 16;
 // The status is ahead of the kubelets, and so of the last lines.
 constexpr auto kLastLinesWait = std::chrono::seconds(5);
 constexpr auto kOperatorWait = std::chrono::seconds(15);
+// So that a suite goes on even if the operator has gone.
+constexpr auto kOverdueWait = std::chrono::seconds(120);
 
 Json forCluster(const Manifest& manifest, const ClusterChoice& choice, const kube::Config& config,
                 api::Findings& findings) {
@@ -37,19 +39,23 @@ Json forCluster(const Manifest& manifest, const ClusterChoice& choice, const kub
   return job;
 }
 
-void dryRun(kube::Client& client, const Json& job, api::Findings& findings) {
+// A job that `replaces` another is checked as a new one, and not as a change.
+void dryRun(kube::Client& client, const Json& job, bool replaces, api::Findings& findings) {
+  const kube::WriteOptions options{
+      .strict = true, .dryRun = true, .onWarning = [&](const std::string& text) { findings.warn("", text); }};
   try {
-    client.apply(
-        kube::kTrainingJobs, job, kFieldManager,
-        {.strict = true, .dryRun = true, .onWarning = [&](const std::string& text) { findings.warn("", text); }});
+    replaces ? client.create(kube::kTrainingJobs, job, options)
+             : client.apply(kube::kTrainingJobs, job, kFieldManager, options);
   } catch (const kube::ApiError& error) {
+    // The API server looks for the name only after it has admitted the job.
+    if (error.reason == "AlreadyExists") return;
     const bool unknownKind = error.code == 404 && error.message.find("namespaces") == std::string::npos;
     findings.fault(
         "", unknownKind ? "the cluster has no TrainingJobs; install Muster's chart, or use --local" : error.message);
   }
 }
 
-bool follow(kube::Client& client, const Json& applied, Display& display) {
+api::Status follow(kube::Client& client, const Json& applied, Display& display) {
   const api::TrainingJob job = api::readJob(applied);
   PodLogs logs(client, display);
   kube::WorkQueue changes;
@@ -66,6 +72,8 @@ bool follow(kube::Client& client, const Json& applied, Display& display) {
   jobs.waitUntilSynced();
   changes.add("change");
   changes.addAfter("silence", kOperatorWait);
+  const auto deadline = job.spec.activeDeadlineSeconds;
+  if (deadline) changes.addAfter("overdue", std::chrono::seconds(*deadline) + kOverdueWait);
   if (job.spec.instanceCount > kMaxFollowedPods) {
     display.note(fmt::format("showing the logs of the first {} pods", kMaxFollowedPods));
   }
@@ -77,7 +85,7 @@ bool follow(kube::Client& client, const Json& applied, Display& display) {
     if (!current || lookupText(*current, {"metadata", "uid"}) != job.uid ||
         !lookup(*current, {"metadata", "deletionTimestamp"}).is_null()) {
       display.note("the job was deleted");
-      return false;
+      return failedStatus("Deleted", "the job was deleted");
     }
     for (int64_t index = 0; index < std::min(job.spec.instanceCount, kMaxFollowedPods); ++index) {
       if (const kube::Object pod = followedPod(index)) logs.follow(*pod);
@@ -85,42 +93,55 @@ bool follow(kube::Client& client, const Json& applied, Display& display) {
     const api::Status status = api::decodeStatus(lookup(*current, {"status"}));
     if (cause == "silence" && status.phase.empty()) display.note("no operator has taken the job yet; is it running?");
     display.update(status);
+    if (cause == "overdue" && !status.finished() && api::readJob(*current).spec.activeDeadlineSeconds == deadline) {
+      throw std::runtime_error("it is well past its activeDeadlineSeconds, and no operator has ended it");
+    }
     if (!status.finished()) continue;
     logs.awaitEnds(kLastLinesWait);
     display.finish(status);
-    return status.phase == api::phase::kSucceeded;
+    return status;
   }
 }
 
-bool run(kube::Client& client, const Json& job) {
+// The stored job of the same name, if it has ended.
+std::optional<Json> endedNamesake(kube::Client& client, const Json& job) {
+  auto stored = client.get(kube::kTrainingJobs, lookupText(job, {"metadata", "namespace"}),
+                           lookupText(job, {"metadata", "name"}));
+  return stored && api::decodeStatus(lookup(*stored, {"status"})).finished() ? stored : std::nullopt;
+}
+
+api::Status run(kube::Client& client, const Json& job, bool again) {
   const std::string name = lookupText(job, {"metadata", "name"});
   const std::string namespaceName = lookupText(job, {"metadata", "namespace"});
   Display display(name);
+  if (const auto ended = again ? endedNamesake(client, job) : std::nullopt) {
+    client.remove(kube::kTrainingJobs, namespaceName, name, {.uid = lookupText(*ended, {"metadata", "uid"})});
+  }
   const Json applied = client.apply(kube::kTrainingJobs, job, kFieldManager, {.onWarning = [](const std::string&) {}});
   const bool ended = api::decodeStatus(lookup(applied, {"status"})).finished();
-  display.note(fmt::format(
-      "{}: kubectl delete trainingjob {} --namespace {}",
-      ended ? "it has already run; to run it again, first" : "applied; Ctrl-C leaves it running. To stop it", name,
-      namespaceName));
+  display.note(fmt::format("{}: kubectl delete trainingjob {} --namespace {}",
+                           ended ? "it has already run; to run it again, add --again, or first"
+                                 : "applied; Ctrl-C leaves it running. To stop it",
+                           name, namespaceName));
   return follow(client, applied, display);
 }
 
 }  // namespace
 
-bool runOnCluster(const std::vector<Manifest>& manifests, const ClusterChoice& choice) {
+std::optional<Suite> planClusterRun(const std::vector<Manifest>& manifests, const ClusterChoice& choice) {
   const kube::Config config = kube::loadConfig(choice.kubeconfig, choice.context);
-  kube::Client client(config);
-  std::vector<Json> jobs;
+  const auto client = std::make_shared<kube::Client>(config);
+  Suite suite;
   bool ok = true;
   for (const Manifest& manifest : manifests) {
     api::Findings findings;
-    jobs.push_back(forCluster(manifest, choice, config, findings));
-    if (findings.ok()) dryRun(client, jobs.back(), findings);
+    const Json job = forCluster(manifest, choice, config, findings);
+    if (findings.ok()) dryRun(*client, job, choice.again && endedNamesake(*client, job), findings);
     ok &= report(manifest.origin, findings);
+    suite.jobs.push_back({lookupText(job, {"metadata", "name"}), manifest.origin,
+                          [client, job, again = choice.again] { return run(*client, job, again); }});
   }
-  if (!ok) return false;
-  for (const Json& job : jobs) ok &= run(client, job);
-  return ok;
+  return ok ? std::optional(suite) : std::nullopt;
 }
 
 }  // namespace muster::cli

@@ -16,11 +16,6 @@ constexpr int64_t kBarCells = 24;
 // Off a terminal, progress gets a line at each tenth of the job, and at least this often.
 constexpr auto kLongestSilence = std::chrono::seconds(30);
 
-std::string clockTime(int64_t seconds) {
-  if (seconds < 3600) return fmt::format("{}:{:02}", seconds / 60, seconds % 60);
-  return fmt::format("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
-}
-
 std::string describe(const api::Progress& progress) {
   const int64_t filled = std::min(progress.step * kBarCells / std::max<int64_t>(progress.total, 1), kBarCells);
   std::string text = fmt::format("[{:<{}}] {}/{}", std::string(filled, '='), kBarCells, progress.step, progress.total);
@@ -43,6 +38,11 @@ void write(std::FILE* stream, std::string_view text) {
 }
 
 }  // namespace
+
+std::string clockTime(int64_t seconds) {
+  if (seconds < 3600) return fmt::format("{}:{:02}", seconds / 60, seconds % 60);
+  return fmt::format("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
+}
 
 Display::Display(std::string job)
     : job_(std::move(job)), terminal_(::isatty(STDERR_FILENO) != 0 && environmentVariable("TERM") != "dumb") {}

@@ -11,6 +11,9 @@
 
 namespace muster::cli {
 
+// Such as 1:05 or 2:00:30.
+std::string clockTime(int64_t seconds);
+
 class Display {
  public:
   explicit Display(std::string job);

@@ -19,7 +19,7 @@ std::vector<std::string> overridesForCpus(const api::Spec& spec, const api::Reso
   if (spec.distribution.backend == "nccl") overrides.emplace_back("distribution.backend=gloo");
   if (spec.compilerConfig && spec.compilerConfig->enabled) overrides.emplace_back("compilerConfig=null");
   // As many workers as before keep the global batch.
-  if (!spec.processesPerInstance && resolved.processesPerInstance > 1) {
+  if (!spec.processesPerInstance && !spec.distribution.mpi.processesPerHost && resolved.processesPerInstance > 1) {
     overrides.push_back(fmt::format("processesPerInstance={}", resolved.processesPerInstance));
   }
   return overrides;
@@ -31,6 +31,7 @@ std::vector<std::string> overridesForGpus(const api::Spec& spec, const api::Reso
   if (instances != spec.instanceCount) overrides.push_back(fmt::format("instanceCount={}", instances));
   if (resolved.gpusPerInstance > gpus) overrides.push_back(fmt::format("gpusPerInstance={}", gpus));
   if (spec.processesPerInstance > gpus) overrides.emplace_back("processesPerInstance=null");
+  if (spec.distribution.mpi.processesPerHost > gpus) overrides.emplace_back("distribution.mpi.processesPerHost=null");
   if (spec.distribution.dataParallelSize) overrides.emplace_back("distribution.dataParallelSize=null");
   if (spec.recovery && spec.recovery->minInstances > instances) overrides.emplace_back("recovery.minInstances=null");
   return overrides;
@@ -39,7 +40,13 @@ std::vector<std::string> overridesForGpus(const api::Spec& spec, const api::Reso
 void checkInput(const api::Input& input, size_t index, api::Findings& findings) {
   const std::string field = fmt::format("inputs[{}]", index);
   std::error_code error;
-  if (input.path.empty()) {
+  if (!input.url.empty()) return;
+  if (input.urlFrom) {
+    findings.fault("spec." + field,
+                   fmt::format("only a cluster has a Secret; give the URL with --set '{0}.urlFrom=null' "
+                               "--set '{0}.url=URL'",
+                               field));
+  } else if (input.path.empty()) {
     const char* source = input.configMap.empty() ? "persistentVolumeClaim" : "configMap";
     findings.fault("spec." + field, fmt::format("only a cluster has a {1}; give a folder with --set '{0}.{1}=null' "
                                                 "--set '{0}.path=FOLDER'",
@@ -47,6 +54,17 @@ void checkInput(const api::Input& input, size_t index, api::Findings& findings) 
   } else if (!std::filesystem::is_directory(input.path, error)) {
     findings.fault("spec." + field + ".path",
                    fmt::format("{} is not a folder{}", input.path, error ? ": " + error.message() : ""));
+  }
+}
+
+void checkSource(const api::Source& source, api::Findings& findings) {
+  std::error_code error;
+  if (!source.configMap.empty()) {
+    findings.fault("spec.source",
+                   "only a cluster has a configMap; give a script or folder with --set source.configMap=null "
+                   "--set source.path=PATH");
+  } else if (!source.path.empty() && !std::filesystem::exists(source.path, error)) {
+    findings.fault("spec.source.path", "there is no " + source.path);
   }
 }
 
@@ -68,6 +86,11 @@ void checkLocalFit(const api::Spec& spec, const api::Resolved& resolved, int64_t
     findings.fault(
         fmt::format("spec.env[{}].valueFrom", i),
         fmt::format("only a cluster can look it up; export {} and add --set 'env[{}]=null'", spec.env[i].name, i));
+  }
+  if (spec.source) checkSource(*spec.source, findings);
+  if (!spec.image.empty() || spec.framework) {
+    findings.warn(spec.framework ? "spec.framework" : "spec.image",
+                  "a local run has no image, and uses this machine's programs");
   }
   if (!spec.podTemplate.empty()) findings.warn("spec.podTemplate", "a local run has no pods, so it does not apply");
 }

@@ -5,12 +5,13 @@
 #include <vector>
 
 #include "cli/manifests.h"
+#include "cli/suite.h"
 #include "operator/controller/settings.h"
 
 namespace muster::cli {
 
-// Checks all the jobs, then runs them in order, each in a folder of its name under `directory`. True if all succeed.
-bool runLocally(const std::vector<Manifest>& manifests, const controller::Settings& settings,
-                const std::filesystem::path& directory);
+// Each job gets a folder of its name under `directory`. Nothing, after reporting the faults, if any job has one.
+std::optional<Suite> planLocalRun(const std::vector<Manifest>& manifests, const controller::Settings& settings,
+                                  const std::filesystem::path& directory);
 
 }  // namespace muster::cli

@@ -23,6 +23,7 @@ struct Options {
   std::string importedName;
   bool local = false;
   std::string directory = "runs";
+  std::string junitFile;
   cli::ClusterChoice cluster;
 };
 
@@ -41,6 +42,8 @@ void addRunOptions(CLI::App& run, Options& options) {
   CLI::Option* local = run.add_flag("--local", options.local, "Runs on this machine, without a cluster");
   run.get_option("--values")->needs(local);
   run.add_option("--dir", options.directory, "Where each job gets its folder")->needs(local)->capture_default_str();
+  run.add_option("--junit", options.junitFile, "Writes the results as JUnit XML")->type_name("FILE");
+  run.add_flag("--again", options.cluster.again, "Deletes a job that has ended, and runs it anew")->excludes(local);
   run.add_option("-n,--namespace", options.cluster.namespaceName, "For jobs that name none")->excludes(local);
   run.add_option("--kubeconfig", options.cluster.kubeconfig, "As for kubectl")->excludes(local);
   run.add_option("--context", options.cluster.context, "As for kubectl")->excludes(local);
@@ -91,8 +94,9 @@ bool execute(const std::string& command, const Options& options) {
   if (command == "validate") return validate(manifests.jobs, settings) && manifests.allRead;
   if (!manifests.allRead) return false;
   if (command == "render") return render(manifests.jobs, settings);
-  return options.local ? cli::runLocally(manifests.jobs, settings, options.directory)
-                       : cli::runOnCluster(manifests.jobs, options.cluster);
+  const auto suite = options.local ? cli::planLocalRun(manifests.jobs, settings, options.directory)
+                                   : cli::planClusterRun(manifests.jobs, options.cluster);
+  return suite && cli::runSuite(*suite, options.junitFile);
 }
 
 }  // namespace

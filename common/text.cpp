@@ -1,12 +1,12 @@
 #include "common/text.h"
 
 #include <algorithm>
-#include <charconv>
-#include <iterator>
-#include <sstream>
 #include <cctype>
+#include <charconv>
 #include <cstdlib>
+#include <iterator>
 #include <numeric>
+#include <sstream>
 
 namespace muster {
 namespace {

@@ -63,7 +63,8 @@ std::vector<std::string> resolve(const std::string& host) {
   std::vector<std::string> addresses;
   for (const addrinfo* entry = found; entry != nullptr; entry = entry->ai_next) {
     std::array<char, NI_MAXHOST> digits{};
-    if (::getnameinfo(entry->ai_addr, entry->ai_addrlen, digits.data(), digits.size(), nullptr, 0, NI_NUMERICHOST) == 0) {
+    if (::getnameinfo(entry->ai_addr, entry->ai_addrlen, digits.data(), digits.size(), nullptr, 0, NI_NUMERICHOST) ==
+        0) {
       addresses.emplace_back(digits.data());
     }
   }

@@ -98,8 +98,8 @@ conda_install() {
 
 setup_build() {
   apt_install ccache g++ make pkg-config libarchive-dev libboost-dev libcli11-dev libcpprest-dev libcurl4-openssl-dev \
-    libgloo-dev libpugixml-dev libspdlog-dev libssl-dev libutf8proc-dev libyaml-cpp-dev nlohmann-json3-dev \
-    prometheus-cpp-dev zlib1g-dev
+    libgloo-dev libpugixml-dev libre2-dev libspdlog-dev libssl-dev libutf8proc-dev libyaml-cpp-dev \
+    nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev
   pip_install build
 }
 
@@ -114,7 +114,7 @@ setup_gtest() { apt_install libgmock-dev libgtest-dev; }
 setup_wordnet() { apt_install wordnet-base; }
 
 setup_pytest() {
-  apt_install openssl procps zstd
+  apt_install libopenmpi-dev openmpi-bin openssl procps zstd
   pip_install test
 }
 

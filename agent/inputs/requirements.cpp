@@ -18,6 +18,18 @@ python = folder + "/bin/python"
 os.execv(python, [python, "-m", "pip", "install", "--disable-pip-version-check", "--requirement", "requirements.txt"])
 )";
 
+constexpr const char* kSmddp = R"(
+import os
+import torch.distributed
+
+original = torch.distributed.init_process_group
+
+def init_process_group(backend=None, *args, **kwargs):
+    return original(os.environ["MUSTER_BACKEND"] if backend == "smddp" else backend, *args, **kwargs)
+
+torch.distributed.init_process_group = init_process_group
+)";
+
 }  // namespace
 
 Command installRequirements(const std::filesystem::path& code, const std::filesystem::path& folder,
@@ -30,6 +42,13 @@ Command installRequirements(const std::filesystem::path& code, const std::filesy
 void useRequirements(const std::filesystem::path& folder, Environment& environment) {
   prependPath(environment, "PATH", folder / "bin");
   if (environment.contains("PYTHON_EXEC")) environment["PYTHON_EXEC"] = folder / "bin/python";
+}
+
+void standInForSmddp(const std::filesystem::path& folder, Environment& environment) {
+  const std::filesystem::path package = folder / "smdistributed/dataparallel/torch";
+  std::filesystem::create_directories(package);
+  writeFileAtomically(package / "torch_smddp.py", kSmddp);
+  prependPath(environment, "PYTHONPATH", folder);
 }
 
 }  // namespace muster::agent

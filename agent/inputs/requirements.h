@@ -1,15 +1,18 @@
-// A source's requirements.txt. It goes into a virtual environment that lies over the image's Python, which works as any
-// user and on a read-only root, and in local mode leaves the user's own packages alone.
+// Python packages that a job's program needs and its image lacks.
 #pragma once
 
 #include "agent/supervisor/process.h"
 
 namespace muster::agent {
 
-// The command that makes `folder` and installs into it. Throws std::runtime_error if there is no Python.
+// The command that installs requirements.txt into `folder`, a virtual environment over the image's Python. That works
+// as any user and on a read-only root, and leaves a local user's packages alone. Throws if there is no Python.
 Command installRequirements(const std::filesystem::path& code, const std::filesystem::path& folder,
                             const Environment& environment);
 
 void useRequirements(const std::filesystem::path& folder, Environment& environment);
+
+// Lets a script import smdistributed.dataparallel and ask for the backend "smddp", which is then the job's own.
+void standInForSmddp(const std::filesystem::path& folder, Environment& environment);
 
 }  // namespace muster::agent

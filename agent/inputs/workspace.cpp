@@ -94,7 +94,8 @@ void addHostNames(const protocol::AgentConfig& config, const protocol::Start& st
   const std::vector<std::string> addresses = words(start.addresses);
   const std::vector<std::string> hosts = sageMakerHosts(std::ssize(addresses));
   std::ofstream file("/etc/hosts", std::ios::app);
-  for (size_t i = 0; i < addresses.size(); ++i) file << fmt::format("{}\t{}-{} {}\n", addresses[i], config.job, i, hosts[i]);
+  for (size_t i = 0; i < addresses.size(); ++i)
+    file << fmt::format("{}\t{}-{} {}\n", addresses[i], config.job, i, hosts[i]);
   if (!file.flush()) spdlog::warn("cannot write /etc/hosts, so the names of SM_HOSTS do not resolve");
 }
 

@@ -61,17 +61,20 @@ NodeSettings Instance::nodeSettings(const std::string& token) const {
 std::vector<Step> Instance::preparation() {
   std::vector<Step> steps = {{"StartFailed", "output", just([this] { prepareWorkspace(config_); })}};
   if (config_.uploads && config_.instance == 0) {
-    steps.push_back({"OutputFailed", "output", [this] { return transfer(variable(protocol::kOutputUrlVariable), {"check"}); }});
+    steps.push_back(
+        {"OutputFailed", "output", [this] { return transfer(variable(protocol::kOutputUrlVariable), {"check"}); }});
   }
   if (!config_.runsTrainer()) {
     steps.push_back({"StartFailed", "input/config", just([this] { writeSageMakerConfig(config_); })});
   }
+  if (config_.launcher == protocol::launcher::kDataParallel) standInForSmddp(scratch_.path() / "smddp", environment_);
   if (hasSource(config_, environment_)) addSourceSteps(steps);
   for (const protocol::InputChannel& channel : config_.channels) {
     if (channel.urlVariable.empty()) continue;
     steps.push_back({"InputFailed", "input " + channel.name, [this, channel] {
                        fs::create_directories(config_.root + "/input/data");
-                       std::vector<std::string> arguments = {"fetch", fs::canonical(config_.root + "/input/data") / channel.name};
+                       std::vector<std::string> arguments = {
+                           "fetch", fs::canonical(config_.root + "/input/data") / channel.name};
                        if (!channel.sha256.empty()) arguments.insert(arguments.end(), {"--sha256", channel.sha256});
                        return transfer(variable(channel.urlVariable), arguments);
                      }});
@@ -102,7 +105,8 @@ std::unique_ptr<Generation> Instance::launch(const GenerationContext& context) {
   const Command command = workerCommand(config_, context.start, environment_, usableCpus());
   argv_ = command.argv;
   storeFile_ = storeFile(config_, context.start);
-  auto workers = std::make_unique<Workers>(context, config_, command, scratch_.path() / context.start.attempt, exporter_);
+  auto workers =
+      std::make_unique<Workers>(context, config_, command, scratch_.path() / context.start.attempt, exporter_);
   spdlog::info("all instances have met; started {} worker(s)", config_.processesPerInstance);
   return workers;
 }
@@ -132,7 +136,8 @@ Command Instance::transfer(const std::string& url, std::vector<std::string> argu
   command.environment["MUSTER_TRANSFER_URL"] = trim(url);
   // An agent that was copied into the image has brought these.
   const fs::path certificates = programDirectory().parent_path() / "ca-certificates.crt";
-  if (!fs::exists(kSystemCertificates) && fs::exists(certificates)) command.environment.emplace("SSL_CERT_FILE", certificates);
+  if (!fs::exists(kSystemCertificates) && fs::exists(certificates))
+    command.environment.emplace("SSL_CERT_FILE", certificates);
   return command;
 }
 

@@ -23,7 +23,8 @@ std::vector<fs::path> resultFoldersOf(const protocol::AgentConfig& config, const
   std::vector<fs::path> folders = {config.root + "/output/data", config.root + "/model"};
   for (size_t i = 1; i < command.argv.size(); ++i) {
     if (command.argv[i - 1] == "--output_dir") folders.push_back(command.directory / command.argv[i]);
-    if (command.argv[i].starts_with(kJoined)) folders.push_back(command.directory / command.argv[i].substr(kJoined.size()));
+    if (command.argv[i].starts_with(kJoined))
+      folders.push_back(command.directory / command.argv[i].substr(kJoined.size()));
   }
   return folders;
 }
@@ -42,18 +43,20 @@ Workers::Workers(const GenerationContext& context, const protocol::AgentConfig& 
       outcome_(context, config.processesPerInstance, attemptFolder, std::bind_front(&Workers::onEnd, this)),
       workers_(config.processesPerInstance),
       publishTimer_(context.io) {
-  for (int64_t localRank = 0; localRank < std::ssize(workers_); ++localRank) onStart(localRank, outcome_.rank(localRank), 0);
+  for (int64_t localRank = 0; localRank < std::ssize(workers_); ++localRank)
+    onStart(localRank, outcome_.rank(localRank), 0);
   if (config.launcher != protocol::launcher::kMpi) {
     startDirectly(command, attemptFolder);
     return;
   }
-  mpi_.emplace(context, config, command, attemptFolder,
-               MpiLaunch::Handlers{
-                   .onStart = std::bind_front(&Workers::onStart, this),
-                   .onLine = std::bind_front(&Workers::onLine, this),
-                   .onExit = std::bind_front(&Workers::onExit, this),
-                   .onLauncherLine = [this](Stream stream, std::string_view line) { console_.print(stream, "[mpi] ", line); },
-                   .onFailure = std::bind_front(&Outcome::fail, &outcome_)});
+  mpi_.emplace(
+      context, config, command, attemptFolder,
+      MpiLaunch::Handlers{
+          .onStart = std::bind_front(&Workers::onStart, this),
+          .onLine = std::bind_front(&Workers::onLine, this),
+          .onExit = std::bind_front(&Workers::onExit, this),
+          .onLauncherLine = [this](Stream stream, std::string_view line) { console_.print(stream, "[mpi] ", line); },
+          .onFailure = std::bind_front(&Outcome::fail, &outcome_)});
 }
 
 void Workers::startDirectly(Command command, const fs::path& attemptFolder) {

@@ -34,7 +34,8 @@ std::optional<int64_t> cpuLimit(const std::filesystem::path& cgroupRoot, const s
   // A line is NUMBER:CONTROLLERS:PATH, without controllers for cgroup v2.
   for (std::string line; std::getline(groups, line);) {
     const auto fields = split(line, ':');
-    if (fields.size() < 3 || (!fields[1].empty() && ("," + fields[1] + ",").find(",cpu,") == std::string::npos)) continue;
+    if (fields.size() < 3 || (!fields[1].empty() && ("," + fields[1] + ",").find(",cpu,") == std::string::npos))
+      continue;
     // Every group above limits too, and a container may see its own as the top.
     for (std::filesystem::path group = fields[2];; group = group.parent_path()) {
       const auto limit = limitOf(cgroupRoot / (fields[1].empty() ? "" : "cpu") / group.relative_path());

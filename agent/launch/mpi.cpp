@@ -24,7 +24,9 @@ FileDescriptor makePipe(const fs::path& path) {
 
 // As variables, so that the job's own variables and options override them.
 void setDefaults(Environment& environment, const protocol::AgentConfig& config, const fs::path& folder) {
-  const auto set = [&](const std::string& name, const std::string& value) { environment.emplace("OMPI_MCA_" + name, value); };
+  const auto set = [&](const std::string& name, const std::string& value) {
+    environment.emplace("OMPI_MCA_" + name, value);
+  };
   environment["OMPI_ALLOW_RUN_AS_ROOT"] = environment["OMPI_ALLOW_RUN_AS_ROOT_CONFIRM"] = "1";
   set("hwloc_base_binding_policy", "none");
   set("rmaps_base_mapping_policy", "slot");
@@ -115,7 +117,9 @@ void MpiLaunch::startLauncher(const Command& command, const std::string& name) {
 
 void MpiLaunch::onEvent(std::string_view line) {
   const std::vector<std::string> fields = split(line, ' ');
-  const auto number = [&](size_t index) { return index < fields.size() ? parseInteger(fields[index]).value_or(-1) : -1; };
+  const auto number = [&](size_t index) {
+    return index < fields.size() ? parseInteger(fields[index]).value_or(-1) : -1;
+  };
   if (fields[0] == "daemon" && number(1) > 0) {
     return context_.requestDaemon({.instance = number(1), .shellCommand = readFile(folder_.daemonCommand(fields[1]))});
   }
@@ -147,9 +151,10 @@ void MpiLaunch::onLauncherExit(const std::string& name, int exitCode) {
     return;
   }
   const std::string output = launcherOutput_.empty() ? " its ranks had not ended" : launcherOutput_;
-  handlers_.onFailure({.reason = "MpiFailed",
-                       .exitCode = exitCode,
-                       .message = fmt::format("{} {}:{}", name, describeExit(exitCode), abbreviate(output, kMaxExplanationBytes))});
+  handlers_.onFailure(
+      {.reason = "MpiFailed",
+       .exitCode = exitCode,
+       .message = fmt::format("{} {}:{}", name, describeExit(exitCode), abbreviate(output, kMaxExplanationBytes))});
 }
 
 void MpiLaunch::signal(int signal) {

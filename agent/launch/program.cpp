@@ -133,7 +133,8 @@ Command workerCommand(const protocol::AgentConfig& config, const protocol::Start
 
   Command command;
   if (hasSource(config, environment)) command.directory = codeFolder(config);
-  command.argv = config.runsTrainer() ? trainerCommand(config, environment) : usersCommand(config, start, environment, cpus);
+  command.argv =
+      config.runsTrainer() ? trainerCommand(config, environment) : usersCommand(config, start, environment, cpus);
   command.environment = withoutSecrets(std::move(environment));
   return command;
 }

@@ -152,7 +152,8 @@ std::vector<std::string> sageMakerHosts(int64_t count) {
 std::vector<std::string> sageMakerArguments(const Json& hyperparameters) {
   std::vector<std::string> arguments;
   for (const auto& [key, value] : hyperparameters.items()) {
-    if (!isReserved(key)) arguments.insert(arguments.end(), {(key.size() > 1 ? "--" : "-") + key, argumentValue(value)});
+    if (!isReserved(key))
+      arguments.insert(arguments.end(), {(key.size() > 1 ? "--" : "-") + key, argumentValue(value)});
   }
   return arguments;
 }
@@ -207,10 +208,10 @@ void writeFailureFile(const protocol::AgentConfig& config, const api::Failure& f
   const fs::path file = config.root + "/output/failure";
   if (fs::exists(file)) return;
   const int64_t code = failure.exitCode.value_or(1);
-  writeFileAtomically(file, fmt::format("ExecuteUserScriptError:\nExitCode {}\nErrorMessage \"{}\"\n{}Command \"{}\"\n",
-                                        code < 0 ? 128 - code : code, failure.message,
-                                        code == -SIGKILL ? "ExtraInfo \"It may have run out of memory\"\n" : "",
-                                        join(argv, " ")));
+  writeFileAtomically(
+      file, fmt::format("ExecuteUserScriptError:\nExitCode {}\nErrorMessage \"{}\"\n{}Command \"{}\"\n",
+                        code < 0 ? 128 - code : code, failure.message,
+                        code == -SIGKILL ? "ExtraInfo \"It may have run out of memory\"\n" : "", join(argv, " ")));
 }
 
 }  // namespace muster::agent

@@ -50,9 +50,7 @@ class Exporter::Collector : public prometheus::Collectable {
   };
 
   explicit Collector(const protocol::AgentConfig& config)
-      : workers(config.processesPerInstance),
-        job_(config.job),
-        profile_(config.profile) {
+      : workers(config.processesPerInstance), job_(config.job), profile_(config.profile) {
     if (!profile_ || config.gpusPerInstance == 0) return;
     nvml_.emplace();
     gpus_ = visibleGpus();

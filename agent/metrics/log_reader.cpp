@@ -17,7 +17,8 @@ bool contains(std::string_view text, std::string_view part) { return text.find(p
 
 // As people print numbers: +0.5, 1,024, 93.1%, or at the end of a sentence.
 std::optional<double> numberIn(std::string_view text) {
-  static const RE2 number(R"(\s*\+?(-?(?:(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?|-?(?i:nan|inf))[\s%.,;]*)");
+  static const RE2 number(
+      R"(\s*\+?(-?(?:(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?|-?(?i:nan|inf))[\s%.,;]*)");
   std::string digits;
   if (!RE2::FullMatch(text, number, &digits)) return std::nullopt;
   return parseDouble(replaceAll(digits, ",", ""));
@@ -54,8 +55,8 @@ bool MetricPatterns::read(std::string_view line, WorkerReport& report) const {
 bool TransformersLog::read(std::string_view line, WorkerReport& report) {
   const bool bar = contains(line, "%|") && readBar(line, report);
   // A log line may follow a bar that has not ended its own.
-  return (contains(line, "{'") && readFigures(line, report)) || (contains(line, " = ") && readAnnouncement(line, report)) ||
-         bar;
+  return (contains(line, "{'") && readFigures(line, report)) ||
+         (contains(line, " = ") && readAnnouncement(line, report)) || bar;
 }
 
 bool TransformersLog::readAnnouncement(std::string_view line, WorkerReport& report) {

@@ -50,11 +50,13 @@ void WorkerReport::set(const std::string& name, double value) {
     return;
   }
   values_[name] = value;
-  if (name == "stepSeconds") typicalStepSeconds_ = std::lerp(typicalStepSeconds_, value, typicalStepSeconds_ > 0 ? kSmoothing : 1);
+  if (name == "stepSeconds")
+    typicalStepSeconds_ = std::lerp(typicalStepSeconds_, value, typicalStepSeconds_ > 0 ? kSmoothing : 1);
 }
 
 void WorkerReport::setMetric(const std::string& name, double value) {
-  const bool fits = name.size() <= api::kMaxMetricNameLength && (metrics.size() < api::kMaxMetrics || metrics.contains(name));
+  const bool fits =
+      name.size() <= api::kMaxMetricNameLength && (metrics.size() < api::kMaxMetrics || metrics.contains(name));
   if (fits && std::isfinite(value)) metrics[name] = value;
 }
 

@@ -112,7 +112,8 @@ Flags readFlags(const std::vector<std::string>& arguments, const Environment& en
   Flags flags;
   for (const Flag& flag : kFlags) {
     const auto variable = environment.find("PET_" + uppercase(replaceAll(flag.name, "-", "_")));
-    if (variable != environment.end() && !variable->second.empty()) flags.given[std::string(flag.name)] = variable->second;
+    if (variable != environment.end() && !variable->second.empty())
+      flags.given[std::string(flag.name)] = variable->second;
   }
   auto word = arguments.begin();
   while (word != arguments.end() && word->size() > 1 && word->starts_with('-')) {

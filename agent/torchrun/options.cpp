@@ -19,7 +19,8 @@ constexpr const char* kRunPath = "import runpy, sys; del sys.argv[0]; runpy.run_
 int64_t number(const std::string& flag, std::string_view text, int64_t lowest, int64_t highest) {
   const auto value = parseInteger(trim(text));
   if (value && *value >= lowest && *value <= highest) return *value;
-  throw UsageError(fmt::format("--{} has \"{}\" where it needs a whole number from {} to {}", flag, text, lowest, highest));
+  throw UsageError(
+      fmt::format("--{} has \"{}\" where it needs a whole number from {} to {}", flag, text, lowest, highest));
 }
 
 bool isOn(const Flags& flags, const std::string& name) { return number(name, flags[name], 0, INT32_MAX) != 0; }
@@ -32,7 +33,8 @@ int64_t processCount(const std::string& text) {
   if (text == "cpu") return usableCpus();
   if (text != "gpu" && text != "auto") return number("nproc-per-node", text, 1, kMaxProcesses);
   const auto gpus = std::ssize(visibleGpus());
-  if (gpus == 0 && text == "gpu") throw UsageError("--nproc-per-node is gpu, but this machine has no GPU that can be used");
+  if (gpus == 0 && text == "gpu")
+    throw UsageError("--nproc-per-node is gpu, but this machine has no GPU that can be used");
   return gpus > 0 ? gpus : usableCpus();
 }
 
@@ -73,7 +75,8 @@ void readEndpoint(const Flags& flags, RunOptions& options) {
     throw UsageError("--rdzv-endpoint needs a port, as in " + endpoint + ":29500");
   }
   options.host = endpoint.empty() ? "localhost" : withoutBrackets(endpoint.substr(0, colon));
-  options.port = colon == std::string::npos ? kC10dPort : number("rdzv-endpoint", endpoint.substr(colon + 1), 0, UINT16_MAX);
+  options.port =
+      colon == std::string::npos ? kC10dPort : number("rdzv-endpoint", endpoint.substr(colon + 1), 0, UINT16_MAX);
   options.portIsChosen = options.nodeRank.has_value();
 }
 
@@ -110,7 +113,8 @@ void readRendezvous(const Flags& flags, RunOptions& options) {
     options.minNodes = options.maxNodes;
     options.nodeRank = number("node-rank", flags["node-rank"], 0, options.maxNodes - 1);
   } else if (backend != "c10d") {
-    throw UsageError("--rdzv-backend is \"" + backend + "\", but it must be static or c10d, which needs no other server");
+    throw UsageError("--rdzv-backend is \"" + backend +
+                     "\", but it must be static or c10d, which needs no other server");
   }
   readEndpoint(flags, options);
   if (options.port == 0 && options.maxNodes > 1) throw UsageError("several nodes cannot meet at port 0");

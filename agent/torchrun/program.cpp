@@ -41,8 +41,8 @@ void showOnlyOwnGpu(Environment& environment, int64_t localRank) {
   if (unset) return;
   const std::vector<std::string> devices = parseVisibleDevices(visible->second);
   if (localRank >= std::ssize(devices)) {
-    throw std::runtime_error(fmt::format("CUDA_VISIBLE_DEVICES is \"{}\", which has no GPU for local rank {}",
-                                         visible->second, localRank));
+    throw std::runtime_error(
+        fmt::format("CUDA_VISIBLE_DEVICES is \"{}\", which has no GPU for local rank {}", visible->second, localRank));
   }
   visible->second = devices[localRank];
 }
@@ -68,11 +68,12 @@ class Workers : public Generation {
     if (options_.virtualLocalRank) showOnlyOwnGpu(command.environment, localRank);
     const FileDescriptor output = direct(localRank, Stream::Output, command.output);
     const FileDescriptor errors = direct(localRank, Stream::Errors, command.errors);
-    supervisor_.start(command, {.onLine = std::bind_front(&Workers::show, this, localRank, prefix(localRank, environment)),
-                                .onExit = std::bind_front(&Outcome::onExit, &outcome_, localRank),
-                                .onBytes = [this, localRank](Stream stream, std::string_view bytes) {
-                                  file(logPath(localRank, stream)) << bytes << std::flush;
-                                }});
+    supervisor_.start(command,
+                      {.onLine = std::bind_front(&Workers::show, this, localRank, prefix(localRank, environment)),
+                       .onExit = std::bind_front(&Outcome::onExit, &outcome_, localRank),
+                       .onBytes = [this, localRank](Stream stream, std::string_view bytes) {
+                         file(logPath(localRank, stream)) << bytes << std::flush;
+                       }});
   }
 
   // Only --tee needs a pipe. Otherwise a worker writes straight to its file or to the launcher's own terminal.
@@ -112,9 +113,13 @@ class Workers : public Generation {
     }
   }
 
-  bool isShown(int64_t localRank) const { return options_.shownRanks.empty() || options_.shownRanks.contains(localRank); }
+  bool isShown(int64_t localRank) const {
+    return options_.shownRanks.empty() || options_.shownRanks.contains(localRank);
+  }
 
-  fs::path logPath(int64_t localRank, Stream stream) const { return folder_ / std::to_string(localRank) / logName(stream); }
+  fs::path logPath(int64_t localRank, Stream stream) const {
+    return folder_ / std::to_string(localRank) / logName(stream);
+  }
 
   std::ofstream& file(const fs::path& path) { return files_.try_emplace(path, path, std::ios::app).first->second; }
 
@@ -142,10 +147,12 @@ TorchrunProgram::TorchrunProgram(const RunOptions& options, Environment environm
 }
 
 std::unique_ptr<Generation> TorchrunProgram::launch(const GenerationContext& context) {
-  setNodeVariables(
-      environment_,
-      {.runId = options_.runId, .role = options_.role, .processes = options_.processes, .maxRestarts = options_.maxRestarts},
-      context.start);
+  setNodeVariables(environment_,
+                   {.runId = options_.runId,
+                    .role = options_.role,
+                    .processes = options_.processes,
+                    .maxRestarts = options_.maxRestarts},
+                   context.start);
   const fs::path folder = logs_.path() / fmt::format("attempt_{}", context.start.restarts);
   // A restart for a node that joined keeps its number, and so its logs, but not its errors.
   for (int64_t localRank = 0; localRank < options_.processes; ++localRank) fs::remove(errorFile(folder, localRank));

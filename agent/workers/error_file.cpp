@@ -27,9 +27,11 @@ std::optional<RecordedError> readErrorFile(const std::filesystem::path& file) {
     const Json record = Json::parse(readFile(file, kMaxFileBytes), nullptr, false);
     const bool flat = lookup(record, {"message"}).is_string();
     const std::string message = flat ? lookupText(record, {"message"}) : lookupText(record, {"message", "message"});
-    const Json& timestamp = flat ? lookup(record, {"timestamp"}) : lookup(record, {"message", "extraInfo", "timestamp"});
+    const Json& timestamp =
+        flat ? lookup(record, {"timestamp"}) : lookup(record, {"message", "extraInfo", "timestamp"});
     if (message.empty()) return std::nullopt;
-    return RecordedError{.message = abbreviate(trim(message), kMaxMessageBytes), .time = {secondsOf(timestamp), written}};
+    return RecordedError{.message = abbreviate(trim(message), kMaxMessageBytes),
+                         .time = {secondsOf(timestamp), written}};
   } catch (const std::runtime_error&) {
     return std::nullopt;
   }

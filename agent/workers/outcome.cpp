@@ -57,7 +57,8 @@ int64_t Outcome::earliestFailure(int64_t noticed) const {
   int64_t culprit = noticed;
   auto earliest = readErrorFile(errorFile(attemptFolder_, noticed));
   for (int64_t localRank = 0; localRank < std::ssize(workers_); ++localRank) {
-    const auto error = workers_[localRank].exitCode ? std::nullopt : readErrorFile(errorFile(attemptFolder_, localRank));
+    const auto error =
+        workers_[localRank].exitCode ? std::nullopt : readErrorFile(errorFile(attemptFolder_, localRank));
     if (!error || (earliest && earliest->time <= error->time)) continue;
     earliest = error;
     culprit = localRank;
@@ -74,7 +75,8 @@ void Outcome::blame(int64_t localRank) {
   } else if (code == -SIGKILL) {
     message += ", which is also how the kernel ends a process when memory runs out";
   } else if (!worker.lastError.text().empty()) {
-    message += (code > 0 || worker.lastError.isExplanation() ? ": " : "; its last output was: ") + worker.lastError.text();
+    message +=
+        (code > 0 || worker.lastError.isExplanation() ? ": " : "; its last output was: ") + worker.lastError.text();
   }
   end(protocol::failureReport(instance_, {.rank = worker.rank,
                                           .reason = code < 0 ? "WorkerKilled" : "WorkerFailed",

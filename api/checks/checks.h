@@ -10,7 +10,8 @@ namespace muster::api {
 void checkMetadata(const Json& metadata, Findings& findings);
 void checkDistribution(const Spec& spec, const Catalogue& catalogue, Findings& findings);
 void checkCompiler(const Spec& spec, const Catalogue& catalogue, Findings& findings);
-void checkProgram(const Spec& spec, Findings& findings);
+void checkProgram(const Spec& spec, const Catalogue& catalogue, Findings& findings);
+void checkMetrics(const Spec& spec, Findings& findings);
 void checkStorage(const Spec& spec, Findings& findings);
 void checkPod(const Spec& spec, Findings& findings);
 void checkLifecycle(const Spec& spec, Findings& findings);

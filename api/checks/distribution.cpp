@@ -13,6 +13,7 @@ namespace {
 constexpr int64_t kMaxInstances = 4096;
 constexpr int64_t kMaxGpus = 64;
 constexpr int64_t kMaxProcesses = 256;
+constexpr size_t kMaxMpiOptionBytes = 8192;
 
 constexpr const char* kTypePath = "spec.instanceType";
 constexpr const char* kGpusPath = "spec.gpusPerInstance";
@@ -38,13 +39,40 @@ void checkInstanceType(const std::string& type, const Catalogue& catalogue, Find
                                         nearest(type, known)));
 }
 
-void checkLaunchers(const Distribution& distribution, Findings& findings) {
-  const SmDistributed sagemaker = distribution.smdistributed.value_or(SmDistributed{});
+void checkMpiOptions(const std::string& options, Findings& findings) {
+  const auto own = split("c n np H host hostfile machinefile default-hostfile N npernode pernode app", ' ');
+  for (const std::string& word : words(options)) {
+    const std::string name = word.substr(std::min(word.find_first_not_of('-'), word.size()));
+    if (word != ":" && (!word.starts_with('-') || std::ranges::find(own, name) == own.end())) continue;
+    findings.fault("spec.distribution.mpi.customMpiOptions",
+                   fmt::format("found {}, but Muster gives mpirun its hosts, ranks and program; use instanceCount and "
+                               "processesPerHost",
+                               quote(word)));
+  }
+  if (options.size() > kMaxMpiOptionBytes) {
+    findings.fault("spec.distribution.mpi.customMpiOptions", fmt::format("the limit is {} bytes", kMaxMpiOptionBytes));
+  }
+}
+
+void checkLaunchers(const Spec& spec, Findings& findings) {
+  const Distribution& distribution = spec.distribution;
+  if (distribution.mpi.enabled) checkMpiOptions(distribution.mpi.customMpiOptions, findings);
+  if (distribution.usesDataParallel()) {
+    findings.warn(
+        "spec.distribution.smdistributed.dataparallel",
+        "it runs as PyTorch's own data parallelism over NCCL (Gloo without GPUs), not on SageMaker's library");
+  }
+  if (distribution.usesModelParallel() && !spec.usesBuiltInTrainer()) {
+    findings.fault(
+        "spec.distribution.smdistributed.modelparallel",
+        "SageMaker's library cannot be had for a script; use torchDistributed with a library of your own, or "
+        "the built-in trainer with pipelineParallelSize");
+  }
   std::vector<std::string> enabled;
   if (distribution.torchDistributed.enabled) enabled.emplace_back("torchDistributed");
   if (distribution.mpi.enabled) enabled.emplace_back("mpi");
-  if (sagemaker.dataparallel.enabled) enabled.emplace_back("smdistributed.dataparallel");
-  if (sagemaker.modelparallel.enabled) enabled.emplace_back("smdistributed.modelparallel");
+  if (distribution.usesDataParallel()) enabled.emplace_back("smdistributed.dataparallel");
+  if (distribution.usesModelParallel()) enabled.emplace_back("smdistributed.modelparallel");
   if (enabled.size() > 1) {
     findings.fault("spec.distribution", join(enabled, " and ") + " are enabled, but a job has one launcher at most");
   }
@@ -103,7 +131,7 @@ void checkDistribution(const Spec& spec, const Catalogue& catalogue, Findings& f
   checkRange(kPipelinePath, distribution.pipelineParallelSize, 1, kMaxInstances * kMaxProcesses, findings);
   checkChoice("spec.distribution.backend", distribution.backend, {"auto", "nccl", "gloo"}, findings);
   checkChoice("spec.distribution.initMethod", distribution.initMethod, {"env", "tcp", "file"}, findings);
-  checkLaunchers(distribution, findings);
+  checkLaunchers(spec, findings);
 
   const Topology topology = resolveTopology(spec, catalogue);
   const bool gpusKnown = !hasFault(findings, kGpusPath) && (spec.gpusPerInstance || !hasFault(findings, kTypePath));

@@ -42,14 +42,14 @@ void checkEnv(const std::vector<EnvVar>& env, Findings& findings) {
       "RANK WORLD_SIZE LOCAL_RANK LOCAL_WORLD_SIZE GROUP_RANK GROUP_WORLD_SIZE ROLE_NAME ROLE_RANK ROLE_WORLD_SIZE "
       "MASTER_ADDR MASTER_PORT TORCHELASTIC_RUN_ID TORCHELASTIC_RESTART_COUNT TORCHELASTIC_MAX_RESTARTS "
       "TORCHELASTIC_USE_AGENT_STORE SM_MODEL_DIR MUSTER_TOKEN MUSTER_AGENT_CONFIG MUSTER_DEVICE MUSTER_BACKEND "
-      "MUSTER_PROGRESS",
+      "MUSTER_PROGRESS MUSTER_INIT_METHOD MUSTER_POD_IP",
       ' ');
   for (size_t i = 0; i < env.size(); ++i) {
     const std::string path = fmt::format("spec.env[{}]", i);
     const std::string& name = env[i].name;
     if (name.empty() || std::ranges::any_of(name, [](char c) { return c < ' ' || c > '~' || c == '='; })) {
       findings.fault(path + ".name", fmt::format("found {}, but it must be printable ASCII without '='", quote(name)));
-    } else if (std::ranges::find(agentVariables, name) != agentVariables.end()) {
+    } else if (std::ranges::find(agentVariables, name) != agentVariables.end() || name.starts_with("MUSTER_URL_")) {
       findings.fault(path + ".name", fmt::format("Muster sets {} itself; leave it out", name));
     }
     if (!env[i].value.empty() && !env[i].valueFrom.is_null()) findings.fault(path, "give value or valueFrom, not both");

@@ -8,6 +8,7 @@ images:
   cpu: muster-runtime-cpu
   cuda: muster-runtime-cuda
   cuda12: muster-runtime-cuda12
+  python: muster-python
 imagePullPolicy: IfNotPresent
 # Such as [{name: registry}]. The Secrets must exist in the operator's namespace and in each job's.
 imagePullSecrets: []
@@ -32,6 +33,10 @@ podTemplate: {}
 #     env: {NCCL_IB_HCA: mlx5}
 #     image: cuda        # A key of `images`.
 instanceTypes: {}
+# Images for a job's `framework`. The first that fits is taken, and Muster's own comes last.
+# frameworks:
+# - {names: [pytorch], version: "2.8.0", pyVersion: py312, image: registry.example.com/team/pytorch:2.8}
+frameworks: []
 # More prefixes of the instance classes that compilerConfig accepts.
 compilerClasses: []
 

@@ -213,8 +213,6 @@ void importPod(Replica replica, Json& spec, api::Findings& findings) {
     }
   }
   importSharedMemory(replica, spec);
-  // Kubernetes' default, which the program may rely on, is not Muster's.
-  container["securityContext"].emplace("readOnlyRootFilesystem", false);
   container["name"] = api::kTrainerContainer;
   Json& containers = replica.pod.emplace("containers", Json::array()).first.value();
   containers.insert(containers.begin(), container);

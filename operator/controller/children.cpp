@@ -4,15 +4,19 @@
 
 #include "api/yaml.h"
 #include "common/record.h"
+#include "common/text.h"
+#include "operator/controller/pod_image.h"
 #include "operator/controller/pod_template.h"
+#include "operator/controller/pod_volumes.h"
 
 namespace muster::controller {
 namespace {
 
-constexpr const char* kOutputMount = "/mnt/muster-output";
 constexpr const char* kGpuResource = "nvidia.com/gpu";
+// What SageMaker gives a script between SIGTERM and SIGKILL.
+constexpr int64_t kScriptGracePeriodSeconds = 120;
 
-// What all pods have. The user is set on the container, so that a sidecar keeps its image's.
+// What all pods have.
 constexpr const char* kCommonPod = R"(
 metadata:
   annotations:
@@ -26,23 +30,10 @@ spec:
   securityContext: {fsGroup: 65532, fsGroupChangePolicy: OnRootMismatch}
   containers:
   - name: trainer
-    command: [/opt/muster/bin/muster-agent, instance]
-    workingDir: /opt/ml
     terminationMessagePolicy: FallbackToLogsOnError
-    env:
-    - {name: HOME, value: /tmp}
-    securityContext:
-      allowPrivilegeEscalation: false
-      capabilities: {drop: [ALL]}
-      readOnlyRootFilesystem: true
-      seccompProfile: {type: RuntimeDefault}
     volumeMounts:
-    - {name: muster-work, mountPath: /opt/ml}
-    - {name: muster-scratch, mountPath: /tmp}
     - {name: muster-shm, mountPath: /dev/shm}
   volumes:
-  - {name: muster-work, emptyDir: {}}
-  - {name: muster-scratch, emptyDir: {}}
   - {name: muster-shm, emptyDir: {medium: Memory}}
 )";
 
@@ -65,56 +56,26 @@ Json child(const api::TrainingJob& job, const char* kind, const std::string& nam
 }
 
 // The kubelet would expand $(NAME) in a variable's value.
-std::string escapeDollars(const std::string& text) {
-  std::string escaped;
-  for (const char c : text) escaped.append(c == '$' ? 2 : 1, c);
-  return escaped;
-}
+std::string escapeDollars(const std::string& text) { return replaceAll(text, "$", "$$"); }
 
-Json volumesTemplate(const api::Spec& spec) {
-  Json volumes = Json::array();
-  Json mounts = Json::array();
-  // A pod that has one claim as two volumes never starts.
-  std::map<std::string, std::string> volumeOfClaim;
-  const auto mount = [&](std::string volume, const api::Input& source, const std::string& path, bool readOnly) {
-    const std::string& claim = source.persistentVolumeClaim;
-    if (!source.configMap.empty()) {
-      volumes.push_back({{"name", volume}, {"configMap", {{"name", source.configMap}}}});
-    } else if (!source.path.empty()) {
-      const char* type = readOnly ? "Directory" : "DirectoryOrCreate";
-      volumes.push_back({{"name", volume}, {"hostPath", {{"path", source.path}, {"type", type}}}});
-    } else if (volumeOfClaim.emplace(claim, volume).second) {
-      volumes.push_back({{"name", volume}, {"persistentVolumeClaim", {{"claimName", claim}, {"readOnly", readOnly}}}});
-    } else {
-      volume = volumeOfClaim[claim];
-    }
-    mounts.push_back({{"name", volume}, {"mountPath", path}, {"readOnly", readOnly}});
-  };
-  if (spec.output) {
-    const api::Input source{.persistentVolumeClaim = spec.output->persistentVolumeClaim, .path = spec.output->path};
-    mount("muster-output", source, kOutputMount, false);
-  }
-  for (size_t i = 0; i < spec.inputs.size(); ++i) {
-    const api::Input& input = spec.inputs[i];
-    mount(fmt::format("muster-input-{}", i), input, fmt::format("{}/input/data/{}", protocol::kPodRoot, input.name),
-          true);
-  }
-  if (!spec.sharedMemory.is_null()) {
-    volumes.push_back({{"name", "muster-shm"}, {"emptyDir", {{"medium", "Memory"}, {"sizeLimit", spec.sharedMemory}}}});
-  }
-  Json podTemplate = trainerTemplate({{"volumeMounts", mounts}});
-  podTemplate["spec"]["volumes"] = volumes;
-  return podTemplate;
+std::string inputUrlVariable(size_t index) { return fmt::format("{}{}", protocol::kUrlVariablePrefix, index); }
+
+std::string_view launcherOf(const api::Distribution& distribution) {
+  if (distribution.mpi.enabled) return protocol::launcher::kMpi;
+  if (distribution.usesDataParallel()) return protocol::launcher::kDataParallel;
+  return distribution.torchDistributed.enabled ? protocol::launcher::kTorch : "";
 }
 
 Json placementTemplate(const api::TrainingJob& job, const api::Resolved& resolved) {
   Json container = {{"image", resolved.image}};
+  if (!resolved.customImage) container["workingDir"] = protocol::kPodRoot;
   if (resolved.gpusPerInstance > 0) {
     container["resources"]["requests"][kGpuResource] = resolved.gpusPerInstance;
     container["resources"]["limits"][kGpuResource] = resolved.gpusPerInstance;
   }
   Json podTemplate = trainerTemplate(std::move(container));
   Json& pod = podTemplate["spec"];
+  if (!job.spec.entryPoint.empty()) pod["terminationGracePeriodSeconds"] = kScriptGracePeriodSeconds;
   if (resolved.gpusPerInstance > 0) pod["tolerations"].push_back(api::parseYamlValue(kGpuToleration));
   if (job.spec.instanceCount > 1) {
     Json term = {{"topologyKey", "topology.kubernetes.io/zone"}};
@@ -126,10 +87,17 @@ Json placementTemplate(const api::TrainingJob& job, const api::Resolved& resolve
 }
 
 // What the operator and the agents rely on, which no template may change.
-Json identityTemplate(const api::TrainingJob& job, const api::Resolved& resolved, int64_t index) {
+Json identityTemplate(const api::TrainingJob& job, const api::Resolved& resolved, int64_t index,
+                      const Json& gracePeriod) {
   protocol::AgentConfig config = agentConfig(job, resolved, index);
-  if (job.spec.output) config.outputFolder = fmt::format("{}/{}", kOutputMount, job.name);
-  Json container;
+  describeVolumes(job, resolved, config);
+  if (gracePeriod.is_number_integer()) config.gracePeriodSeconds = gracePeriod.get<int64_t>();
+  // The cluster's template may name an image for Muster's own trainer.
+  Json container = resolved.agentImage.empty() ? Json() : Json{{"image", resolved.image}};
+  for (api::EnvVar variable : urlVariables(job)) {
+    variable.value = escapeDollars(variable.value);
+    container["env"].push_back(encode(variable));
+  }
   container["env"].push_back(
       {{"name", protocol::kConfigVariable}, {"value", escapeDollars(protocol::encodeConfig(config))}});
   container["env"].push_back({{"name", protocol::kTokenVariable},
@@ -146,17 +114,6 @@ Json identityTemplate(const api::TrainingJob& job, const api::Resolved& resolved
   return pod;
 }
 
-// Defaults that would contradict what a template has asked for, and so come after it.
-void addSecurityDefaults(Json& spec) {
-  if (!spec.contains("serviceAccountName") && !spec.contains("serviceAccount")) {
-    spec.emplace("automountServiceAccountToken", false);
-  }
-  Json& context = spec["containers"][0]["securityContext"];
-  const Json& user = lookup(context.contains("runAsUser") ? context : spec["securityContext"], {"runAsUser"});
-  if (user != 0 && !spec["securityContext"].contains("runAsNonRoot")) context.emplace("runAsNonRoot", true);
-  if (lookup(context, {"privileged"}) == true) context.erase("allowPrivilegeEscalation");
-}
-
 }  // namespace
 
 std::string podName(const api::TrainingJob& job, int64_t index) {
@@ -168,28 +125,66 @@ std::string secretName(const api::TrainingJob& job) { return fmt::format("{}-tok
 std::string serviceName(const api::TrainingJob& job) { return job.name + "-pods"; }
 
 protocol::AgentConfig agentConfig(const api::TrainingJob& job, const api::Resolved& resolved, int64_t index) {
-  protocol::AgentConfig config{.job = job.name,
-                               .instance = index,
-                               .instanceCount = job.spec.instanceCount,
-                               .processesPerInstance = resolved.processesPerInstance,
-                               .gpusPerInstance = resolved.gpusPerInstance,
-                               .backend = resolved.backend,
-                               .hyperparameters = job.spec.hyperparameters,
-                               .profile = !job.spec.disableProfiler};
-  for (const api::Input& input : job.spec.inputs) config.channels.push_back(input.name);
+  const api::Spec& spec = job.spec;
+  protocol::AgentConfig config{
+      .job = job.name,
+      .instance = index,
+      .instanceCount = spec.instanceCount,
+      .processesPerInstance = resolved.processesPerInstance,
+      .gpusPerInstance = resolved.gpusPerInstance,
+      .instanceType = spec.instanceType,
+      .backend = resolved.backend,
+      .initMethod = spec.distribution.initMethod,
+      .launcher = std::string(launcherOf(spec.distribution)),
+      .mpiOptions = spec.distribution.mpi.enabled ? spec.distribution.mpi.customMpiOptions : "",
+      .entryPoint = spec.entryPoint,
+      .command = spec.command,
+      .args = spec.args,
+      .hyperparameters = spec.hyperparameters,
+      .sourcePath = spec.source ? spec.source->path : "",
+      .uploads = spec.output && !spec.output->url.empty(),
+      .metricDefinitions = spec.metricDefinitions,
+      .profile = !spec.disableProfiler};
+  if (!spec.entryPoint.empty()) config.gracePeriodSeconds = kScriptGracePeriodSeconds;
+  for (size_t i = 0; i < spec.inputs.size(); ++i) {
+    const api::Input& input = spec.inputs[i];
+    config.channels.push_back({input.name, input.isDownload() ? inputUrlVariable(i) : "", input.sha256});
+  }
+  for (const auto& [metric, bounds] : spec.expect) config.expectedMetrics.push_back(metric);
   return config;
+}
+
+std::vector<api::EnvVar> urlVariables(const api::TrainingJob& job) {
+  const api::Spec& spec = job.spec;
+  std::vector<api::EnvVar> variables;
+  for (size_t i = 0; i < spec.inputs.size(); ++i) {
+    const api::Input& input = spec.inputs[i];
+    if (input.isDownload()) variables.push_back({.name = inputUrlVariable(i), .value = input.url});
+    if (input.urlFrom) variables.back().valueFrom = {{"secretKeyRef", encode(*input.urlFrom)}};
+  }
+  if (spec.source && !spec.source->url.empty()) variables.push_back({protocol::kSourceUrlVariable, spec.source->url});
+  if (spec.output && !spec.output->url.empty()) {
+    const std::string& url = spec.output->url;
+    variables.push_back({protocol::kOutputUrlVariable, url + (url.ends_with('/') ? "" : "/") + job.name});
+  }
+  return variables;
 }
 
 Json buildPod(const api::TrainingJob& job, const api::Resolved& resolved, int64_t index) {
   static const Json common = api::parseYamlValue(kCommonPod);
   Json pod = common;
   mergeTemplate(pod, placementTemplate(job, resolved));
+  mergeTemplate(pod, agentTemplate(resolved));
   mergeTemplate(pod, resolved.podTemplate);
-  mergeTemplate(pod, volumesTemplate(job.spec));
+  mergeTemplate(pod, volumesTemplate(job, resolved));
   mergeTemplate(pod, trainerTemplate({{"env", encode(job.spec.env)}}));
   mergeTemplate(pod, job.spec.podTemplate);
-  mergeTemplate(pod, identityTemplate(job, resolved, index));
-  addSecurityDefaults(pod["spec"]);
+  mergeTemplate(pod, identityTemplate(job, resolved, index, lookup(pod, {"spec", "terminationGracePeriodSeconds"})));
+  Json& spec = pod["spec"];
+  addImageDefaults(spec, resolved);
+  if (!spec.contains("serviceAccountName") && !spec.contains("serviceAccount")) {
+    spec.emplace("automountServiceAccountToken", false);
+  }
   return pod;
 }
 

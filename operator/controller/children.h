@@ -22,6 +22,8 @@ std::string serviceName(const api::TrainingJob& job);
 
 // An instance's part in the job, with a pod's paths and ports.
 protocol::AgentConfig agentConfig(const api::TrainingJob& job, const api::Resolved& resolved, int64_t index);
+// The job's URLs, in the variables from which its agents read them.
+std::vector<api::EnvVar> urlVariables(const api::TrainingJob& job);
 
 Json buildPod(const api::TrainingJob& job, const api::Resolved& resolved, int64_t index);
 Json buildService(const api::TrainingJob& job);

@@ -127,7 +127,7 @@ void StatusUpdate::explainWait(const std::vector<InstanceState>& instances) {
     return std::pair(!instance.waitingMessage.empty(), !instance.waitingReason.empty());
   });
   if (waiting == instances.end() || waiting->waitingReason.empty()) {
-    setCondition("Running", false, "Rendezvous", "the agents have started and are meeting");
+    setCondition("Running", false, "Rendezvous", "the agents have started, and meet once they have their inputs");
   } else if (waiting->waitingMessage.empty()) {
     setCondition("Running", false, "PodsStarting", "the pods are starting");
   } else {

@@ -14,7 +14,12 @@ namespace {
 
 constexpr const char* kDefaults = R"(
 registry: localhost
-images: {cpu: muster-runtime-cpu, cuda: muster-runtime-cuda, cuda12: muster-runtime-cuda12}
+images:
+  operator: muster-operator
+  cpu: muster-runtime-cpu
+  cuda: muster-runtime-cuda
+  cuda12: muster-runtime-cuda12
+  python: muster-python
 imagePullPolicy: IfNotPresent
 )";
 
@@ -28,6 +33,8 @@ properties:
   imagePullSecrets: {type: array, items: {type: object, properties: {name: *text}}}
   podTemplate: {type: object}
 )";
+
+constexpr const char* kPythonImage = "python";
 
 // The rest is for the kubelet, the system and the node's own pods.
 constexpr int64_t kRequestedPercent = 75;
@@ -65,6 +72,22 @@ Json instanceTemplate(const api::Spec& spec, const api::InstanceType& type, int6
   return podTemplate;
 }
 
+void resolveImage(const api::Spec& spec, const Settings& settings, const std::string& trainerKey,
+                  api::Resolved& resolved) {
+  const std::string inTemplate = lookupText(trainerAmong(lookup(spec.podTemplate, {"spec", "containers"})), {"image"});
+  resolved.image = inTemplate.empty() ? spec.image : inTemplate;
+  resolved.customImage = !resolved.image.empty();
+  if (!resolved.customImage && spec.usesBuiltInTrainer()) {
+    resolved.image = settings.images.at(trainerKey);
+    return;
+  }
+  resolved.agentImage = settings.images.at("operator");
+  if (resolved.customImage) return;
+  const std::string image = spec.framework ? settings.catalogue.find(*spec.framework)->image : kPythonImage;
+  resolved.image = settings.images.contains(image) ? settings.images.at(image) : image;
+  resolved.customImage = image != kPythonImage;
+}
+
 }  // namespace
 
 Settings loadSettings(const Json& values) {
@@ -84,6 +107,10 @@ Settings loadSettings(const Json& values) {
   for (const auto& [name, type] : settings.catalogue.instanceTypes) {
     if (type.image.empty() || settings.images.contains(type.image)) continue;
     findings.fault("instanceTypes." + name + ".image", api::quote(type.image) + " is not a key of images");
+  }
+  for (const api::FrameworkImage& framework : settings.catalogue.frameworks) {
+    if (framework.image.find('/') != std::string::npos || settings.images.contains(framework.image)) continue;
+    findings.fault("frameworks", api::quote(framework.image) + " is neither a key of images nor a full reference");
   }
   if (!findings.ok()) throw std::invalid_argument(findings.faultsText());
 
@@ -115,7 +142,7 @@ api::Resolved resolve(const api::Spec& spec, const Settings& settings) {
     if (!type->image.empty()) image = type->image;
     resolved.podTemplate = instanceTemplate(spec, *type, topology.gpusPerInstance, settings.podTemplate);
   }
-  resolved.image = settings.images.at(image);
+  resolveImage(spec, settings, image, resolved);
   mergeTemplate(resolved.podTemplate, settings.podTemplate);
   return resolved;
 }

@@ -16,11 +16,7 @@ ESTIMATOR = {
     "transformers_version": "5.17",
 }
 TORCH = {"torchDistributed": {"enabled": True}}
-TRAINER = {"name": "trainer", "securityContext": {"readOnlyRootFilesystem": False}}
-
-
-def without_unsupported(faults):
-    return [fault for fault in faults if "unsupported in this version of Muster" not in fault]
+TRAINER = {"name": "trainer"}
 
 
 @pytest.fixture
@@ -31,7 +27,7 @@ def imported(muster):
         errors = re.findall(r"^error: job.yaml: (.*)$", result.stderr, re.MULTILINE)
         warnings = re.findall(r"^warning: job.yaml: (?!result: )(.*)$", result.stderr, re.MULTILINE)
         assert result.returncode == (1 if errors else 0), result.stderr
-        for found, patterns in ((warnings, notes), (without_unsupported(errors), faults)):
+        for found, patterns in ((warnings, notes), (errors, faults)):
             assert len(found) == len(patterns), found
             assert all(any(re.search(pattern, line) for line in found) for pattern in patterns), found
         return yaml.safe_load(result.stdout)

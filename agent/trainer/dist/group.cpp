@@ -1,5 +1,6 @@
 #include "agent/trainer/dist/group.h"
 
+#include <torch/csrc/distributed/c10d/FileStore.hpp>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
@@ -29,6 +30,11 @@ auto communicate(const Action& action, const std::string& context = "lost contac
 }
 
 StorePointer connectStore(const Launch& launch) {
+  if (!launch.storeFile.empty()) {
+    StorePointer store = c10::make_intrusive<c10d::FileStore>(launch.storeFile, launch.worldSize);
+    store->setTimeout(kTimeout);
+    return store;
+  }
   const c10d::TCPStoreOptions options{.port = launch.masterPort,
                                       .isServer = launch.rank == 0 && !launch.launcherServesStore,
                                       .waitWorkers = false,

@@ -6,7 +6,6 @@
 #include <sys/socket.h>
 
 #include <array>
-#include <charconv>
 #include <climits>
 #include <memory>
 #include <stdexcept>
@@ -27,6 +26,8 @@ extern "C" int getnameinfo(const sockaddr* address, socklen_t addressSize, char*
 namespace muster::trainer {
 namespace {
 
+constexpr uint16_t kDefaultPort = 29500;
+
 std::string required(const char* name) {
   if (auto value = environmentVariable(name)) return *value;
   throw std::runtime_error(fmt::format(
@@ -35,13 +36,12 @@ std::string required(const char* name) {
 
 int requiredNumber(const char* name, int least, int greatest) {
   const std::string text = required(name);
-  int value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size() || value < least || value > greatest) {
+  const int64_t value = parseInteger(text).value_or(INT64_MIN);
+  if (value < least || value > greatest) {
     throw std::runtime_error(
         fmt::format("{} is \"{}\"; it must be a whole number from {} to {}", name, text, least, greatest));
   }
-  return value;
+  return static_cast<int>(value);
 }
 
 std::optional<std::string> choice(const char* name, std::string_view first, std::string_view second) {
@@ -50,6 +50,20 @@ std::optional<std::string> choice(const char* name, std::string_view first, std:
     throw std::runtime_error(fmt::format("{} is \"{}\"; it must be {} or {}", name, *value, first, second));
   }
   return value;
+}
+
+void findMaster(Launch& launch, bool mpi) {
+  // mpirun names no master, and ranks that are all on one machine need none named.
+  const bool together = mpi && environmentVariable("OMPI_COMM_WORLD_LOCAL_SIZE") == std::to_string(launch.worldSize);
+  launch.masterAddress = together ? environmentVariable("MASTER_ADDR").value_or("127.0.0.1") : required("MASTER_ADDR");
+  launch.masterPort = mpi && !environmentVariable("MASTER_PORT")
+                          ? kDefaultPort
+                          : static_cast<uint16_t>(requiredNumber("MASTER_PORT", 1, UINT16_MAX));
+  // The agent's tcp:// names the same store as the two variables.
+  constexpr std::string_view kFileScheme = "file://";
+  if (const std::string url = environmentVariable("MUSTER_INIT_METHOD").value_or(""); url.starts_with(kFileScheme)) {
+    launch.storeFile = url.substr(0, url.rfind("?rank=")).substr(kFileScheme.size());
+  }
 }
 
 void chooseDeviceAndBackend(Launch& launch) {
@@ -68,15 +82,15 @@ void chooseDeviceAndBackend(Launch& launch) {
 
 Launch Launch::fromEnvironment() {
   Launch launch;
-  if (environmentVariable("RANK") || environmentVariable("WORLD_SIZE")) {
-    launch.worldSize = requiredNumber("WORLD_SIZE", 1, INT_MAX);
-    launch.rank = requiredNumber("RANK", 0, launch.worldSize - 1);
-    if (launch.worldSize > 1 || environmentVariable("MASTER_ADDR")) {
-      launch.masterAddress = required("MASTER_ADDR");
-      launch.masterPort = static_cast<uint16_t>(requiredNumber("MASTER_PORT", 1, UINT16_MAX));
-    }
+  const bool torch = environmentVariable("RANK") || environmentVariable("WORLD_SIZE");
+  const bool mpi = !torch && environmentVariable("OMPI_COMM_WORLD_SIZE");
+  if (torch || mpi) {
+    launch.worldSize = requiredNumber(mpi ? "OMPI_COMM_WORLD_SIZE" : "WORLD_SIZE", 1, INT_MAX);
+    launch.rank = requiredNumber(mpi ? "OMPI_COMM_WORLD_RANK" : "RANK", 0, launch.worldSize - 1);
+    if (launch.worldSize > 1 || environmentVariable("MASTER_ADDR")) findMaster(launch, mpi);
   }
-  if (environmentVariable("LOCAL_RANK")) launch.localRank = requiredNumber("LOCAL_RANK", 0, INT_MAX);
+  const char* localRank = mpi ? "OMPI_COMM_WORLD_LOCAL_RANK" : "LOCAL_RANK";
+  if (environmentVariable(localRank)) launch.localRank = requiredNumber(localRank, 0, INT_MAX);
   launch.launcherServesStore = environmentVariable("TORCHELASTIC_USE_AGENT_STORE") == "True";
   launch.attempt = environmentVariable("TORCHELASTIC_RESTART_COUNT").value_or("0");
   chooseDeviceAndBackend(launch);

@@ -1,4 +1,5 @@
-// This process's place in the job, from the variables that the agent or torchrun sets. With none it runs alone.
+// This process's place in the job, from the variables that the agent, torchrun or mpirun sets. With none it runs
+// alone.
 #pragma once
 
 #include <cstdint>
@@ -14,6 +15,7 @@ struct Launch {
   int localRank = 0;
   std::string masterAddress;  // Empty for a process that runs alone.
   uint16_t masterPort = 0;
+  std::string storeFile;  // If the ranks meet through a file instead.
   bool launcherServesStore = false;
   std::string attempt;  // Differs between restarts that share a store.
   bool useGpu = false;

@@ -87,10 +87,7 @@ spec:
             - rule: "has(self.podTemplate) ? has(oldSelf.podTemplate) && self.podTemplate == oldSelf.podTemplate : !has(oldSelf.podTemplate)"
               message: podTemplate cannot change; delete the job and apply it again
             properties:
-              instanceCount:
-                type: integer
-                description: The number of pods, from 1 to 4096.
-                default: 1
+              instanceCount: {type: integer, description: "The number of pods, from 1 to 4096.", default: 1}
               instanceType:
                 type: string
                 description: >-
@@ -105,57 +102,39 @@ spec:
                 type: integer
                 description: >-
                   Workers in each pod, from 1 to 256, and no more than its GPUs if it has any. The default is one for
-                  each GPU, or 1.
-              entryPoint:
-                type: string
-                description: The script to run, as a path inside source. Not supported yet.
+                  each GPU, but 1 without GPUs, and for a program of your own without a launcher.
+              entryPoint: {type: string, description: "The script to run, as a path inside source."}
               source:
                 type: object
-                description: Where the entry point's code is. Not supported yet.
+                description: Where the entry point's code is.
                 x-kubernetes-preserve-unknown-fields: true
                 properties:
-                  configMap:
-                    type: string
-                    description: A ConfigMap whose keys are files.
-                  path:
-                    type: string
-                    description: A file or folder on the node.
-                  url:
-                    type: string
-                    description: A script or archive to download.
+                  configMap: {type: string, description: A ConfigMap whose keys are files.}
+                  path: {type: string, description: A file or folder on the node.}
+                  url: {type: string, description: A script or archive to download.}
               command:
                 type: array
-                description: A program to run instead of the built-in trainer. Not supported yet.
+                description: A program to run instead of the built-in trainer.
                 items:
                   type: string
               args:
                 type: array
-                description: The program's arguments, which come before the hyperparameters. Not supported yet.
+                description: The program's arguments, which come before the hyperparameters.
                 items:
                   type: string
-              image:
-                type: string
-                description: An image to run in instead of Muster's own. Not supported yet.
+              image: {type: string, description: An image to run in instead of Muster's own.}
               framework:
                 type: object
-                description: An image from the operator's image catalogue. Not supported yet.
+                description: An image from the operator's image catalogue.
                 x-kubernetes-preserve-unknown-fields: true
                 properties:
-                  name:
-                    type: string
-                    description: The framework, such as huggingface.
-                  version:
-                    type: string
-                    description: The framework's version.
-                  transformersVersion:
-                    type: string
-                    description: The version of Transformers.
-                  pyVersion:
-                    type: string
-                    description: The version of Python.
+                  name: {type: string, description: "The framework, such as huggingface."}
+                  version: {type: string, description: The framework's version.}
+                  transformersVersion: {type: string, description: The version of Transformers.}
+                  pyVersion: {type: string, description: The version of Python.}
               hyperparameters:
                 type: object
-                description: The built-in trainer's options, under Transformers' names. At most 64 KiB.
+                description: Any values, which become the program's arguments. At most 64 KiB with command and args.
                 x-kubernetes-preserve-unknown-fields: true
               env:
                 type: array
@@ -164,12 +143,8 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                   properties:
-                    name:
-                      type: string
-                      description: The variable's name.
-                    value:
-                      type: string
-                      description: Its value.
+                    name: {type: string, description: The variable's name.}
+                    value: {type: string, description: Its value.}
                     valueFrom:
                       type: object
                       description: Where its value comes from, as in a container.
@@ -184,25 +159,15 @@ spec:
                     description: The launcher that sets torch's variables. The built-in trainer gets it by default.
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
-                      enabled:
-                        type: boolean
-                        description: Selects this launcher.
-                        default: false
+                      enabled: {type: boolean, description: Selects this launcher., default: false}
                   mpi:
                     type: object
                     description: The launcher that runs mpirun.
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
-                      enabled:
-                        type: boolean
-                        description: Selects this launcher. Not supported yet.
-                        default: false
-                      processesPerHost:
-                        type: integer
-                        description: Ranks in each pod.
-                      customMpiOptions:
-                        type: string
-                        description: More options for mpirun.
+                      enabled: {type: boolean, description: Selects this launcher., default: false}
+                      processesPerHost: {type: integer, description: Ranks in each pod.}
+                      customMpiOptions: {type: string, description: More options for mpirun.}
                   smdistributed:
                     type: object
                     description: SageMaker's distributed libraries.
@@ -213,10 +178,7 @@ spec:
                         description: SageMaker's data parallelism.
                         x-kubernetes-preserve-unknown-fields: true
                         properties:
-                          enabled:
-                            type: boolean
-                            description: Selects this launcher. Not supported yet.
-                            default: false
+                          enabled: {type: boolean, description: Selects this launcher., default: false}
                       modelparallel:
                         type: object
                         description: SageMaker's model parallelism.
@@ -236,7 +198,7 @@ spec:
                     default: auto
                   initMethod:
                     type: string
-                    description: How workers find each other. env; tcp and file are not supported yet.
+                    description: env, tcp or file. Workers get it as a URL in MUSTER_INIT_METHOD.
                     default: env
                   dataParallelSize:
                     type: integer
@@ -265,47 +227,33 @@ spec:
               inputs:
                 type: array
                 description: >-
-                  Up to 64 named channels, each mounted read-only at /opt/ml/input/data/NAME and each with one source.
+                  Up to 64 named channels, each at /opt/ml/input/data/NAME and each with one source.
                   The built-in trainer reads the channel named data.
                 items:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                   properties:
-                    name:
-                      type: string
-                      description: Letters, digits, '-' and '_'; at most 64.
-                    persistentVolumeClaim:
-                      type: string
-                      description: A claim in the job's namespace.
-                    configMap:
-                      type: string
-                      description: A ConfigMap whose keys are files.
+                    name: {type: string, description: "Letters, digits, '-' and '_'; at most 64."}
+                    persistentVolumeClaim: {type: string, description: A claim in the job's namespace.}
+                    configMap: {type: string, description: A ConfigMap whose keys are files.}
                     path:
                       type: string
                       description: >-
                         An absolute path of a folder on the node. muster resolves a relative one from the folder of the
                         manifest.
-                    url:
-                      type: string
-                      description: An HTTP, HTTPS or s3:// address. Not supported yet.
+                    url: {type: string, description: "An HTTP, HTTPS or s3:// address."}
                     urlFrom:
                       type: object
-                      description: A key of a Secret that holds the URL. Not supported yet.
+                      description: A key of a Secret that holds the URL.
                       x-kubernetes-preserve-unknown-fields: true
                       properties:
-                        name:
-                          type: string
-                          description: The Secret's name.
-                        key:
-                          type: string
-                          description: The key in it.
-                    sha256:
-                      type: string
-                      description: The download's checksum. Not supported yet.
+                        name: {type: string, description: The Secret's name.}
+                        key: {type: string, description: The key in it.}
+                    sha256: {type: string, description: The download's checksum.}
               output:
                 type: object
                 description: >-
-                  The volume that keeps model/, output/ and checkpoints/, in a folder named after the job. Without it,
+                  The volume or bucket that keeps model/, output/ and checkpoints/, in a folder named after the job. Without it,
                   results end with the pods.
                 x-kubernetes-preserve-unknown-fields: true
                 properties:
@@ -315,22 +263,18 @@ spec:
                   path:
                     type: string
                     description: An absolute path of a folder on the node, which user 65532 can write to.
-                  url:
-                    type: string
-                    description: An s3:// address. Not supported yet.
+                  url: {type: string, description: "An s3:// address."}
               metricDefinitions:
                 type: array
-                description: Metrics to pick out of a program's output. Not supported yet.
+                description: Metrics to pick out of a program's output.
                 items:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                   properties:
-                    name:
-                      type: string
-                      description: The metric's name.
+                    name: {type: string, description: The metric's name.}
                     regex:
                       type: string
-                      description: A regular expression whose first group is the value.
+                      description: A regular expression in RE2's syntax, whose first group is the value.
               expect:
                 type: object
                 description: Bounds on final metrics, by name. A missed bound or a missing metric fails the job.
@@ -338,12 +282,8 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                   properties:
-                    min:
-                      type: number
-                      description: The lowest value that passes.
-                    max:
-                      type: number
-                      description: The highest value that passes.
+                    min: {type: number, description: The lowest value that passes.}
+                    max: {type: number, description: The highest value that passes.}
               recovery:
                 type: object
                 description: What happens after a failure. It is validated, but has no effect yet.
@@ -353,23 +293,15 @@ spec:
                     type: integer
                     description: How often the workers may restart after a failure of their own.
                     default: 3
-                  hangTimeoutSeconds:
-                    type: integer
-                    description: How long the job may make no progress.
-                  startupTimeoutSeconds:
-                    type: integer
-                    description: How long the pods may take to meet.
-                  minInstances:
-                    type: integer
-                    description: The fewest pods that the job may shrink to.
+                  hangTimeoutSeconds: {type: integer, description: How long the job may make no progress.}
+                  startupTimeoutSeconds: {type: integer, description: How long the pods may take to meet.}
+                  minInstances: {type: integer, description: The fewest pods that the job may shrink to.}
                   preload:
                     type: array
                     description: Python modules to keep imported between restarts.
                     items:
                       type: string
-                  resumeArgument:
-                    type: string
-                    description: The script's flag that receives the newest checkpoint.
+                  resumeArgument: {type: string, description: The script's flag that receives the newest checkpoint.}
               sharedMemory:
                 description: The size of /dev/shm, such as 1Gi. By default only the pod's memory limits it.
                 x-kubernetes-int-or-string: true
@@ -397,114 +329,63 @@ spec:
             type: object
             description: What the job is doing, or why it stopped.
             properties:
-              phase:
-                type: string
-                description: Pending, Running, Restarting, Suspended, Succeeded or Failed.
+              phase: {type: string, description: "Pending, Running, Restarting, Suspended, Succeeded or Failed."}
               conditions:
                 type: array
                 description: Created and Running; at the end also Succeeded or Failed.
                 items:
                   type: object
                   properties:
-                    type:
-                      type: string
-                      description: What the condition is about.
-                    status:
-                      type: string
-                      description: True or False.
-                    reason:
-                      type: string
-                      description: The cause, in one word.
-                    message:
-                      type: string
-                      description: The cause, in full.
-                    lastTransitionTime:
-                      type: string
-                      description: When status last changed.
-                      format: date-time
-                    observedGeneration:
-                      type: integer
-                      description: The generation that it was set from.
-              observedGeneration:
-                type: integer
-                description: The generation that the operator last acted on.
-              startTime:
-                type: string
-                description: When the operator first saw the job.
-                format: date-time
-              completionTime:
-                type: string
-                description: When the job succeeded or failed.
-                format: date-time
-              restarts:
-                type: integer
-                description: How often the workers were restarted.
+                    type: {type: string, description: What the condition is about.}
+                    status: {type: string, description: True or False.}
+                    reason: {type: string, description: "The cause, in one word."}
+                    message: {type: string, description: "The cause, in full."}
+                    lastTransitionTime: {type: string, description: When status last changed., format: date-time}
+                    observedGeneration: {type: integer, description: The generation that it was set from.}
+              observedGeneration: {type: integer, description: The generation that the operator last acted on.}
+              startTime: {type: string, description: When the operator first saw the job., format: date-time}
+              completionTime: {type: string, description: When the job succeeded or failed., format: date-time}
+              restarts: {type: integer, description: How often the workers were restarted.}
               progress:
                 type: object
                 description: How far training is, refreshed every few seconds.
                 properties:
-                  step:
-                    type: integer
-                    description: Weight updates made.
-                  total:
-                    type: integer
-                    description: Weight updates planned.
-                  loss:
-                    type: number
-                    description: The latest step's loss.
-                  samplesPerSecond:
-                    type: number
-                    description: The speed of the whole job.
-                  secondsLeft:
-                    type: integer
-                    description: An estimate of the time until the last step.
+                  step: {type: integer, description: Weight updates made.}
+                  total: {type: integer, description: Weight updates planned.}
+                  loss: {type: number, description: The latest step's loss.}
+                  samplesPerSecond: {type: number, description: The speed of the whole job.}
+                  secondsLeft: {type: integer, description: An estimate of the time until the last step.}
               metrics:
                 type: object
                 description: The final figures, with the keys of all_results.json.
                 additionalProperties:
                   type: number
-              modelRevision:
-                type: string
-                description: The Hub commit that every pod loaded.
+              modelRevision: {type: string, description: The Hub commit that every pod loaded.}
               lastFailure:
                 type: object
                 description: The first failure, which stopped the job.
                 properties:
-                  rank:
-                    type: integer
-                    description: The worker that failed, if it was one.
-                  pod:
-                    type: string
-                    description: Its pod.
-                  node:
-                    type: string
-                    description: Its node.
-                  reason:
-                    type: string
-                    description: The cause, in one word.
-                  exitCode:
-                    type: integer
-                    description: The exit code; -N after signal N.
-                  message:
-                    type: string
-                    description: The cause in full, with the worker's last error.
+                  rank: {type: integer, description: "The worker that failed, if it was one."}
+                  pod: {type: string, description: Its pod.}
+                  node: {type: string, description: Its node.}
+                  reason: {type: string, description: "The cause, in one word."}
+                  exitCode: {type: integer, description: The exit code; -N after signal N.}
+                  message: {type: string, description: "The cause in full, with the worker's last error."}
               resolved:
                 type: object
                 description: >-
                   What the operator's settings gave when the job started. Later changes to them do not reach the job.
                 properties:
-                  gpusPerInstance:
-                    type: integer
-                    description: GPUs for each pod.
-                  processesPerInstance:
-                    type: integer
-                    description: Workers in each pod.
-                  backend:
+                  gpusPerInstance: {type: integer, description: GPUs for each pod.}
+                  processesPerInstance: {type: integer, description: Workers in each pod.}
+                  backend: {type: string, description: nccl or gloo.}
+                  image: {type: string, description: The pods' image.}
+                  agentImage:
                     type: string
-                    description: nccl or gloo.
-                  image:
-                    type: string
-                    description: The pods' image.
+                    description: The image from which the agent is copied in, if the pods' own has none.
+                  customImage:
+                    type: boolean
+                    description: Whether the image is another than Muster's, and so keeps its own user.
                   podTemplate:
                     type: object
                     description: The instance type's and the cluster's pod settings, which lie under the job's own.

@@ -23,6 +23,6 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 
 {{/* The values that the operator reads. */}}
 {{- define "muster.settings" -}}
-{{- $settings := pick .Values "registry" "images" "imagePullPolicy" "imagePullSecrets" "podTemplate" "instanceTypes" "compilerClasses" -}}
+{{- $settings := pick .Values "registry" "images" "imagePullPolicy" "imagePullSecrets" "podTemplate" "instanceTypes" "frameworks" "compilerClasses" -}}
 {{ set $settings "tag" (include "muster.tag" .) | toYaml }}
 {{- end }}

@@ -1,0 +1,100 @@
+#include "cli/local_agents.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/file.h>
+
+#include "common/text.h"
+#include "operator/controller/children.h"
+
+namespace muster::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// As a kubelet does: $(NAME) is an earlier variable's value, $$ is $, and an unknown name stays as it is.
+std::string expand(std::string_view text, const agent::Environment& variables) {
+  std::string expanded;
+  while (!text.empty()) {
+    const size_t close = text.starts_with("$(") ? text.find(')') : std::string_view::npos;
+    if (close == std::string_view::npos) {
+      expanded += text.front();
+      text.remove_prefix(text.starts_with("$$") ? 2 : 1);
+      continue;
+    }
+    const auto variable = variables.find(std::string(text.substr(2, close - 2)));
+    expanded += variable == variables.end() ? text.substr(0, close + 1) : variable->second;
+    text.remove_prefix(close + 1);
+  }
+  return expanded;
+}
+
+void linkChannel(const fs::path& link, const std::string& folder) {
+  if (fs::weakly_canonical(link) == fs::weakly_canonical(folder)) return;
+  // An earlier run may have downloaded this channel, and muster-transfer's stamp says so.
+  const fs::path stamp = link.parent_path() / ("." + link.filename().string() + ".stamp");
+  if (fs::remove(stamp) || fs::is_symlink(link)) fs::remove_all(link);
+  fs::create_directory_symlink(folder, link);
+}
+
+}  // namespace
+
+JobFolder::JobFolder(const LocalJob& local) : local_(local) {
+  const fs::path channels = local.root / "input/data";
+  fs::create_directories(channels);
+  lock_ = openFile(local.root, O_RDONLY | O_DIRECTORY);
+  if (::flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    throw std::runtime_error(fmt::format("another run is using {}; choose another --dir", local.root.string()));
+  }
+  for (const api::Input& input : local.job.spec.inputs) {
+    if (!input.isDownload()) linkChannel(channels / input.name, input.path);
+  }
+  fs::remove_all(ownFolder());
+  fs::create_directory(ownFolder());
+  for (int64_t instance = 1; instance < local.job.spec.instanceCount; ++instance) {
+    fs::create_directories(rootOf(instance) / "input");
+    fs::create_directory_symlink(channels, rootOf(instance) / "input/data");
+  }
+}
+
+JobFolder::~JobFolder() {
+  std::error_code ignored;
+  fs::remove_all(ownFolder(), ignored);
+}
+
+fs::path JobFolder::rootOf(int64_t instance) const {
+  return instance == 0 ? local_.root : ownFolder() / std::to_string(instance);
+}
+
+fs::path JobFolder::reportFile(int64_t instance) const { return ownFolder() / fmt::format("report-{}.json", instance); }
+
+agent::Command JobFolder::agentCommand(int64_t instance, const std::string& token, int socket) const {
+  protocol::AgentConfig config = controller::agentConfig(local_.job, local_.resolved, instance);
+  config.root = rootOf(instance);
+  config.outputFolder = local_.root;
+  config.reportFile = reportFile(instance);
+  config.metrics = {.address = protocol::kLoopback};
+  config.controlSocket = agent::kInheritedSocket;
+  config.local = true;
+
+  agent::Environment environment;
+  for (const api::EnvVar& variable : local_.job.spec.env)
+    environment[variable.name] = expand(variable.value, environment);
+  for (const api::EnvVar& variable : controller::urlVariables(local_.job)) environment[variable.name] = variable.value;
+  environment.merge(agent::currentEnvironment());
+  environment[protocol::kConfigVariable] = protocol::encodeConfig(config);
+  environment[protocol::kTokenVariable] = token;
+  environment.erase(protocol::kAddressVariable);
+  // Gloo would otherwise listen at whatever address the machine's name has, and fail if it has none.
+  environment.emplace("GLOO_SOCKET_IFNAME", "lo");
+  if (config.gpusPerInstance > 0) {
+    const auto first = local_.gpus.begin() + instance * config.gpusPerInstance;
+    environment["CUDA_VISIBLE_DEVICES"] = join({first, first + config.gpusPerInstance}, ",");
+  }
+  return {.argv = {programDirectory() / "muster-agent", "instance"},
+          .environment = environment,
+          .directory = local_.manifestFolder,
+          .socket = socket};
+}
+
+}  // namespace muster::cli
