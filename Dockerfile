@@ -1,4 +1,4 @@
-# Muster's images: the targets operator, runtime-cpu and runtime-cuda. scripts/images.sh builds and pushes them.
+# Muster's images: the targets operator, runtime-cpu, runtime-cuda and python. scripts/images.sh builds and pushes them.
 #
 # Each build-* stage leaves an image's files in /staged. For programs that are already built, scripts/images.sh puts a
 # build context of the same name in that stage's place.
@@ -41,10 +41,25 @@ FROM ${BASE_IMAGE} AS operator
 COPY --from=build-operator /staged/system /tmp/system
 RUN /tmp/system/prepare.sh
 COPY --from=build-operator /staged/programs /opt/muster
+COPY --from=build-operator /staged/agent /opt/muster-agent
 ENV PATH=/opt/muster/bin:$PATH
 USER 65532:65532
-RUN muster-operator --version
+RUN muster-operator --version && /opt/muster-agent/bin/muster-agent --version
 ENTRYPOINT ["muster-operator"]
+
+# For users' scripts. The agent is copied in, as into any image. The packages are the system Python's own, so that a
+# script which calls pip itself gets to install into its home folder.
+FROM ${BASE_IMAGE} AS python
+COPY scripts/images/prepare.sh /tmp/system/
+COPY scripts/images/python-packages.txt /tmp/system/packages
+RUN /tmp/system/prepare.sh
+ENV PIP_BREAK_SYSTEM_PACKAGES=1 LD_LIBRARY_PATH=/usr/local/nvidia/lib64 NVIDIA_DRIVER_CAPABILITIES=compute,utility
+COPY requirements /usr/share/muster/requirements
+RUN --mount=type=secret,id=pip-cert,mode=0444 \
+    PIP_CERT=$(find /run/secrets -name pip-cert -size +0) \
+    pip install --quiet --no-cache-dir --requirement /usr/share/muster/requirements/python-image.txt
+USER 65532:65532
+RUN python -c 'from transformers import Trainer; import datasets, evaluate, timm, torchcodec'
 
 # The libraries have a layer of their own, so that a node fetches only the programs of a new version.
 FROM ${CUDA_BASE_IMAGE} AS runtime-cuda

@@ -3,7 +3,7 @@
 #
 # usage: scripts/images.sh [OPTION...] [IMAGE...] [-- OPTION OF THE ENGINE'S BUILD...]
 #
-# An IMAGE is operator, runtime-cpu, runtime-cuda or runtime-cuda12. The first three are the default.
+# An IMAGE is operator, runtime-cpu, runtime-cuda, python or runtime-cuda12. The first four are the default.
 #
 #   --registry NAME     what the images' names start with, such as registry.example.com/team (localhost)
 #   --tag TAG           their tag (Muster's version)
@@ -36,7 +36,7 @@ parse_arguments() {
       --*=*) set -- "$1" "${1%%=*}" "${1#*=}" "${@:2}" ;;
       --push) push=true ;;
       --local-base) local_base=true ;;
-      operator | runtime-cpu | runtime-cuda | runtime-cuda12) images+=("$1") ;;
+      operator | runtime-cpu | runtime-cuda | runtime-cuda12 | python) images+=("$1") ;;
       --)
         build_options=("${@:2}")
         break
@@ -49,7 +49,7 @@ parse_arguments() {
     esac
     shift
   done
-  ((${#images[@]})) || images=(operator runtime-cpu runtime-cuda)
+  ((${#images[@]})) || images=(operator runtime-cpu runtime-cuda python)
   registry=${registry%/}
   [[ $registry != *://* ]] || die "give the registry without a scheme: --registry ${registry#*://}"
   [[ $tag =~ ^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$ ]] || die "'$tag' cannot be an image's tag"
@@ -119,7 +119,7 @@ build() {
   [[ $1 != runtime-cuda12 ]] || options+=(--build-arg "CUDA_VERSION=$CUDA_12_VERSION")
   [[ -z ${PIP_CERT:-} ]] || options+=(--secret "id=pip-cert,src=$PIP_CERT")
   [[ $engine != buildah ]] || options+=(--layers)
-  if [[ -n $prebuilt ]]; then
+  if [[ -n $prebuilt && $1 != python ]]; then
     "$ROOT/scripts/images/stage.sh" "$1" "$prebuilt" "$scratch/staged"
     options+=(--build-context "build-$target=$scratch")
   fi

@@ -28,7 +28,7 @@ check() {
   "${@:2}" || failed+=("$1")
 }
 
-CPP=('*.cpp' '*.h' '*.cu' '*.cuh')
+CPP=('*.c' '*.cpp' '*.h' '*.cu' '*.cuh')
 case ${1:-} in
   --format)
     for_files "${CPP[@]}" -- clang-format -i

@@ -9,7 +9,7 @@
 #   torch-cuda12   LibTorch for CUDA 12, in the place of the default one
 #   gtest          GoogleTest
 #   wordnet        the quick start's data
-#   pytest         pytest, and Transformers as the reference
+#   pytest         pytest, Open MPI, and the references: Transformers and sagemaker-training
 #   lint           the formatters and linters
 #   cluster        Kubernetes and Helm (only with micromamba), and containerd
 #   s3             SeaweedFS (only with micromamba), for the tests of S3
@@ -114,7 +114,7 @@ setup_gtest() { apt_install libgmock-dev libgtest-dev; }
 setup_wordnet() { apt_install wordnet-base; }
 
 setup_pytest() {
-  apt_install libopenmpi-dev openmpi-bin openssl procps zstd
+  apt_install libopenmpi-dev openmpi-bin openssl procps python3-dev zstd
   pip_install test
 }
 

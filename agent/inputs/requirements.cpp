@@ -6,7 +6,7 @@ namespace muster::agent {
 namespace {
 
 // venv's own --system-site-packages would pass over the packages of a Python that is itself in a virtual environment.
-constexpr const char* kInstall = R"(
+constexpr const char* kInstall = R"python(
 import glob, os, sys, venv
 folder = sys.argv[1]
 venv.create(folder, symlinks=True)
@@ -16,7 +16,7 @@ with open(glob.glob(folder + "/lib/python*/site-packages")[0] + "/~inherited.pth
             print("import site; site.addsitedir(%r)" % path, file=inherited)
 python = folder + "/bin/python"
 os.execv(python, [python, "-m", "pip", "install", "--disable-pip-version-check", "--requirement", "requirements.txt"])
-)";
+)python";
 
 constexpr const char* kSmddp = R"(
 import os

@@ -7,7 +7,7 @@
 namespace muster::agent {
 namespace {
 
-std::string quoted(std::string_view text) {
+std::string stringLiteral(std::string_view text) {
   const char quote = text.find('\'') != std::string_view::npos && text.find('"') == std::string_view::npos ? '"' : '\'';
   std::string result(1, quote);
   for (const char c : text) {
@@ -24,7 +24,7 @@ std::string quoted(std::string_view text) {
 }
 
 std::string representation(const Json& value) {
-  return value.is_string() ? quoted(value.get_ref<const std::string&>()) : pythonText(value);
+  return value.is_string() ? stringLiteral(value.get_ref<const std::string&>()) : pythonText(value);
 }
 
 }  // namespace
@@ -40,7 +40,7 @@ std::string pythonText(const Json& value) {
   }
   std::vector<std::string> items;
   for (const auto& [key, item] : value.items()) {
-    items.push_back((value.is_object() ? quoted(key) + ": " : "") + representation(item));
+    items.push_back((value.is_object() ? stringLiteral(key) + ": " : "") + representation(item));
   }
   return value.is_object() ? "{" + join(items, ", ") + "}" : "[" + join(items, ", ") + "]";
 }

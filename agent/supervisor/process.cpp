@@ -103,7 +103,7 @@ Process spawn(const Command& command) {
   if (!program) throw std::system_error(ENOENT, std::generic_category(), "cannot find " + name + " on PATH");
   std::vector<std::string> assignments;
   assignments.reserve(command.environment.size());
-  for (const auto& [name, value] : command.environment) assignments.push_back(name + "=" + value);
+  for (const auto& [variable, value] : command.environment) assignments.push_back(variable + "=" + value);
   const std::vector<char*> argv = pointersTo(command.argv);
   const std::vector<char*> envp = pointersTo(assignments);
   Pipe output = command.output ? Pipe() : makePipe();

@@ -9,9 +9,9 @@ cd "$ROOT"
 export CCACHE_DIR=/ccache
 
 options=(-DMUSTER_TESTS=OFF)
-programs=(muster-agent muster-train)
+programs=(muster-agent muster-transfer muster-train)
 case $1 in
-  operator) options+=(-DMUSTER_TRAINER=OFF) programs=(muster-operator) ;;
+  operator) options+=(-DMUSTER_TRAINER=OFF) programs=(muster-agent muster-transfer muster-operator) ;;
   runtime-cuda12) options+=('-DCMAKE_CUDA_ARCHITECTURES=70-real;75-real;80-real;90') ;;
 esac
 cmake --preset default "${options[@]}"

@@ -6,6 +6,7 @@
 #   OUT/system      prepare.sh, and the list of the distribution's packages that the programs link
 #   OUT/libraries   every other library that they link, such as LibTorch, with its licence
 #   OUT/programs    Muster's own files
+#   OUT/agent       for the operator's image, the agent that is copied into other images
 set -euo pipefail
 shopt -s nullglob inherit_errexit
 # shellcheck source=scripts/common.sh
@@ -14,11 +15,12 @@ source "$(dirname "$0")/../common.sh"
 umask 022
 
 image=$1 build=$2 out=$3
+files=(bin/muster-agent bin/muster-train bin/muster-transfer)
+packages=(ca-certificates openmpi-bin)
 case $image in
   operator) files=(bin/muster-operator) packages=(ca-certificates) ;;
-  runtime-cpu) files=(bin/muster-agent bin/muster-train) packages=(ca-certificates) ;;
   # NCCL loads the verbs library by name, where a node has InfiniBand or RoCE.
-  *) files=(bin/muster-agent bin/muster-train lib/libmuster_cuda.so) packages=(ca-certificates ibverbs-providers) ;;
+  runtime-cuda*) files+=(lib/libmuster_cuda.so) packages+=(ibverbs-providers) ;;
 esac
 
 # Prints the path of every library that the image's own files link, directly or not.
@@ -80,8 +82,12 @@ case $image in
   runtime-cuda) [[ $libraries != */libcudart.so.12* ]] || die "$build is built for CUDA 12: its image is runtime-cuda12" ;;
   runtime-cuda12) [[ $libraries == */libcudart.so.12* ]] || die "$build is not built for CUDA 12" ;;
 esac
-# A fifth of LibTorch's size is its symbol table.
-if [[ $image != operator ]]; then strip "$out/libraries/lib/libtorch_cpu.so"; fi
+if [[ $image == operator ]]; then
+  "$ROOT/scripts/images/bundle.sh" "$build" "$out/agent"
+else
+  # A fifth of LibTorch's size is its symbol table.
+  strip "$out/libraries/lib/libtorch_cpu.so"
+fi
 
 install -D "$ROOT/scripts/images/prepare.sh" "$out/system/prepare.sh"
 printf '%s\n' "${packages[@]}" | sort --unique >"$out/system/packages"

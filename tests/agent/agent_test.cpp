@@ -5,9 +5,8 @@
 #include <random>
 
 #include "agent/launch/hardware.h"
-#include "agent/launch/torch.h"
+#include "agent/launch/program.h"
 #include "agent/metrics/worker_report.h"
-#include "agent/rendezvous/coordinator.h"
 #include "agent/supervisor/line_splitter.h"
 #include "protocol/tls_channel.h"
 #include "tests/support/scratch_directory.h"
@@ -15,80 +14,8 @@
 namespace muster::agent {
 namespace {
 
-using namespace std::chrono_literals;
-using protocol::Report;
 using ::testing::ElementsAre;
 using ::testing::IsEmpty;
-
-struct Recorder : protocol::Channel {
-  void send(const Json& message) override { messages.push_back(message); }
-  void close() override { closed = true; }
-
-  std::vector<std::string> types() const {
-    std::vector<std::string> found(messages.size());
-    std::ranges::transform(messages, found.begin(), protocol::typeOf);
-    return found;
-  }
-  Report lastReport() const { return protocol::bodyOf<Report>(messages.back()); }
-
-  std::vector<Json> messages;
-  bool closed = false;
-};
-
-struct Rendezvous : ::testing::Test {
-  void joinBoth() {
-    coordinator.join(first, 0);
-    coordinator.join(second, 1);
-  }
-
-  Coordinator coordinator{2, 29500};
-  std::shared_ptr<Recorder> first = std::make_shared<Recorder>();
-  std::shared_ptr<Recorder> second = std::make_shared<Recorder>();
-  std::shared_ptr<Recorder> other = std::make_shared<Recorder>();
-};
-
-TEST_F(Rendezvous, StartsWhenAllHaveJoinedAndTakesAReplacementUntilThen) {
-  coordinator.join(other, 1);
-  coordinator.join(second, 1);
-  EXPECT_TRUE(other->closed);
-  EXPECT_THAT(second->messages, IsEmpty());
-  EXPECT_THROW(coordinator.join(first, 2), std::runtime_error);
-  coordinator.join(first, 0);
-  EXPECT_THAT(first->types(), ElementsAre("start"));
-  EXPECT_THAT(second->types(), ElementsAre("start"));
-  EXPECT_THAT(other->messages, IsEmpty());
-}
-
-TEST_F(Rendezvous, TheFirstFailureIsTheCauseAndALateObserverHearsIt) {
-  joinBoth();
-  coordinator.receive(second, protocol::failureReport(1, {.message = "cause"}), {});
-  coordinator.receive(first, protocol::failureReport(0, {.message = "echo"}), {});
-  coordinator.addObserver(other, 1s);
-  EXPECT_THAT(first->types(), ElementsAre("start", "finish"));
-  EXPECT_EQ(other->lastReport().failure->message, "cause");
-}
-
-TEST_F(Rendezvous, AnInstanceThatHasSucceededMayLeave) {
-  joinBoth();
-  coordinator.receive(second, {.phase = "Succeeded"}, {});
-  coordinator.disconnect(second, "closed");
-  EXPECT_THAT(first->types(), ElementsAre("start"));
-  coordinator.receive(first, {.phase = "Succeeded"}, {});
-  EXPECT_EQ(first->lastReport().phase, "Succeeded");
-}
-
-TEST_F(Rendezvous, ProgressIsThrottledButTheLastStepIsNot) {
-  joinBoth();
-  coordinator.addObserver(other, 2s);
-  std::vector<int64_t> heard;
-  for (int64_t step = 1; step <= 10; ++step) {
-    other->messages.clear();
-    coordinator.receive(first, {.phase = "Running", .progress = api::Progress{.step = step, .total = 10}},
-                        Coordinator::Clock::time_point(step * 500ms));
-    if (!other->messages.empty()) heard.push_back(other->lastReport().progress->step);
-  }
-  EXPECT_THAT(heard, ElementsAre(1, 5, 9, 10));
-}
 
 std::vector<std::string> linesOf(std::string_view text, const std::function<size_t()>& pieceSize) {
   std::vector<std::string> lines;
@@ -137,21 +64,37 @@ TEST(FinalReport, FitsATerminationMessageWhateverTheError) {
   EXPECT_EQ(protocol::decodeFinalReport("exec format error").has_value(), false);
 }
 
-TEST(Hardware, ThreadsFollowTheContainersLimit) {
-  const testing::ScratchDirectory cgroup;
-  EXPECT_EQ(cpuLimit(cgroup.path()), std::nullopt);
-  writeFileAtomically(cgroup.path() / "cpu.max", "max 100000\n");
-  EXPECT_EQ(cpuLimit(cgroup.path()), std::nullopt);
-  writeFileAtomically(cgroup.path() / "cpu.max", "450000 100000\n");
-  EXPECT_EQ(cpuLimit(cgroup.path()), 4);
-  EXPECT_EQ(workerCommands({.processesPerInstance = 2}, "train", {}, {}, 4)[1].environment["OMP_NUM_THREADS"], "2");
+TEST(Hardware, TheLowestLimitOfAnyGroupAboveCounts) {
+  const testing::ScratchDirectory root;
+  const auto version2 = root.write("version2", "0::/pod/container\n");
+  EXPECT_EQ(cpuLimit(root.path(), version2), std::nullopt);
+  root.write("pod/container/cpu.max", "max 100000\n");
+  EXPECT_EQ(cpuLimit(root.path(), version2), std::nullopt);
+  root.write("pod/cpu.max", "450000 100000\n");
+  EXPECT_EQ(cpuLimit(root.path(), version2), 4);
+  root.write("pod/container/cpu.max", "10000 100000\n");
+  EXPECT_EQ(cpuLimit(root.path(), version2), 1);
+
+  const auto version1 = root.write("version1", "3:cpuset:/other\n2:cpu,cpuacct:/unseen/container\n");
+  root.write("cpu/cpu.cfs_period_us", "100000\n");
+  root.write("cpu/cpu.cfs_quota_us", "-1\n");
+  EXPECT_EQ(cpuLimit(root.path(), version1), std::nullopt);
+  root.write("cpu/cpu.cfs_quota_us", "200000\n");
+  EXPECT_EQ(cpuLimit(root.path(), version1), 2);
+}
+
+TEST(Hardware, WorkersShareTheThreads) {
+  const protocol::AgentConfig config{.processesPerInstance = 2, .command = {"train"}};
+  EXPECT_EQ(workerCommand(config, {}, {}, 5).environment["OMP_NUM_THREADS"], "2");
+  EXPECT_EQ(workerCommand(config, {}, {}, 1).environment["OMP_NUM_THREADS"], "1");
+  EXPECT_EQ(workerCommand(config, {}, {{"OMP_NUM_THREADS", "7"}}, 1).environment["OMP_NUM_THREADS"], "7");
 }
 
 TEST(Hardware, TooFewVisibleGpusAreRefused) {
   EXPECT_THAT(parseVisibleDevices("2, GPU-1f,-1,0"), ElementsAre("2", "GPU-1f"));
-  EXPECT_THROW(workerCommands({.processesPerInstance = 2, .gpusPerInstance = 2}, "train", {},
-                              {{"CUDA_VISIBLE_DEVICES", "1"}}, 1),
-               std::runtime_error);
+  const protocol::AgentConfig config{.processesPerInstance = 2, .gpusPerInstance = 2, .command = {"train"}};
+  EXPECT_THROW(workerCommand(config, {}, {{"CUDA_VISIBLE_DEVICES", "1"}}, 1), std::runtime_error);
+  EXPECT_NO_THROW(workerCommand(config, {}, {{"CUDA_VISIBLE_DEVICES", "1,3"}}, 1));
 }
 
 // What a listener with the token "right" hears from a caller.

@@ -120,6 +120,20 @@ def test_the_job_lies_over_the_cluster_and_that_over_the_defaults(muster):
     assert "automountServiceAccountToken" not in pod
 
 
+def test_a_users_own_shared_memory_is_kept(muster):
+    mount = {"name": "mine", "mountPath": "/dev/shm"}
+    template = {"containers": [{"name": "trainer", "volumeMounts": [mount]}], "volumes": [{"name": "mine"}]}
+    _, trainer = first_pod(muster, make_job(podTemplate={"spec": template}))
+    assert by("mountPath", trainer["volumeMounts"])["/dev/shm"] == mount
+
+
+def test_a_script_gets_the_catalogues_image_and_an_agent_from_the_same_registry(muster):
+    values = {"registry": "r.example", "tag": "7", "frameworks": [{"names": ["jax"], "image": "o.example/jax:1"}]}
+    for framework, image in ((None, "r.example/muster-python:7"), ({"name": "jax"}, "o.example/jax:1")):
+        pod, trainer = first_pod(muster, make_job(command=["go"], framework=framework), values=values)
+        assert (trainer["image"], pod["initContainers"][0]["image"]) == (image, "r.example/muster-operator:7")
+
+
 def test_a_template_may_ask_for_root(muster):
     _, trainer = first_pod(muster, make_job(podTemplate={"spec": {"securityContext": {"runAsUser": 0}}}))
     assert "runAsNonRoot" not in trainer["securityContext"]

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support.cluster import LocalCluster, given_cluster, skip_without_local_cluster
 
-from e2e.images import load_images
+from e2e.images import image_store
 from e2e.jobs import CLAIMS, MODEL, Namespace, namespace_manifest
 from e2e.release import NAMESPACE, Release
 
@@ -50,7 +50,9 @@ def local_cluster(cluster):
 def images(cluster, bin_dir, tmp_path_factory):
     """The chart's values that select the images under test."""
     if isinstance(cluster, LocalCluster):
-        load_images(cluster, tmp_path_factory.mktemp("images"), "--prebuilt", bin_dir.parent)
+        with image_store(cluster, tmp_path_factory.mktemp("images")) as store:
+            store.load("--prebuilt", bin_dir.parent)
+            store.load_users_images()
         return {"imagePullPolicy": "Never"}
     if registry := os.environ.get("MUSTER_TEST_REGISTRY"):
         return {"registry": registry, "imagePullPolicy": "Always"}

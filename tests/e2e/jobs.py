@@ -4,9 +4,18 @@ import json
 
 from support.cluster import wait_for
 
+from e2e.images import BUSYBOX
+
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 CLAIMS = ("data", "hub-cache", "results")
 ENDLESS = 10**8
+
+RESTRICTED = {
+    "runAsNonRoot": True,
+    "allowPrivilegeEscalation": False,
+    "capabilities": {"drop": ["ALL"]},
+    "seccompProfile": {"type": "RuntimeDefault"},
+}
 
 TINY_DATA = {
     "apiVersion": "v1",
@@ -18,6 +27,16 @@ TINY_DATA = {
 
 def training_job(name, **spec):
     return {"apiVersion": "muster.dev/v1alpha1", "kind": "TrainingJob", "metadata": {"name": name}, "spec": spec}
+
+
+def trainer_template(**container):
+    return {"spec": {"containers": [{"name": "trainer", **container}]}}
+
+
+def shell_job(name, script, **spec):
+    """In BusyBox, and within the Pod Security level `restricted`."""
+    template = trainer_template(securityContext={"runAsNonRoot": True, "readOnlyRootFilesystem": True})
+    return training_job(name, image=BUSYBOX, command=["sh", "-c", script], podTemplate=template, **spec)
 
 
 def tiny_job(name, steps, **spec):
@@ -120,6 +139,12 @@ class Job:
 
     def logs(self, pod_name):
         return self.namespace.kubectl("logs", pod_name, "--container=trainer").stdout
+
+    def all_logs(self):
+        return "".join(self.logs(pod["metadata"]["name"]) for pod in self.pods())
+
+    def is_running(self):
+        return self.status().get("phase") == "Running"
 
     def await_step_after(self, step):
         def has_advanced():

@@ -1,12 +1,11 @@
 """What scripts/images.sh asks of Docker and Podman, which stand-ins note down. Buildah runs in the other tests."""
 
 import os
-import re
 
 import pytest
 from support.cluster import ROOT, run
 
-VERSION = re.search(r"project\(Muster VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[1]
+from e2e.images import VERSION
 
 
 @pytest.fixture
@@ -26,11 +25,11 @@ def images_sh(tmp_path):
 
 
 @pytest.mark.parametrize("engine", ["docker", "podman"])
-def test_three_images_are_built_and_pushed_by_default(images_sh, engine):
+def test_four_images_are_built_and_pushed_by_default(images_sh, engine):
     result, calls = images_sh(f"--engine={engine}", "--registry", "registry.example/team/", "--push")
 
     expected = []
-    for image in ("operator", "runtime-cpu", "runtime-cuda"):
+    for image in ("operator", "runtime-cpu", "runtime-cuda", "python"):
         name = f"registry.example/team/muster-{image}:{VERSION}"
         expected += [f"{engine} build --target {image} --tag {name} {ROOT}", f"{engine} push {name}"]
     assert (result.returncode, calls) == (0, expected)

@@ -12,7 +12,7 @@ import pytest
 import yaml
 from support.cluster import ROOT, run, wait_for
 
-from e2e.images import load_images
+from e2e.images import image_store
 from e2e.jobs import Job
 from e2e.prometheus import run_prometheus
 
@@ -97,7 +97,8 @@ def test_a_job_trains_on_two_nodes(train):
 
 @pytest.fixture
 def images_from_source(local_cluster, release, tmp_path_factory):
-    load_images(local_cluster, tmp_path_factory.mktemp("images"), "--tag", "from-source")
+    with image_store(local_cluster, tmp_path_factory.mktemp("images")) as store:
+        store.load("--tag", "from-source")
     release.upgrade(tag="from-source")
     yield
     release.upgrade()

@@ -52,6 +52,11 @@ def make_job(name="job", script=None, **spec):
     return merged(JOB, {"metadata": {"name": name}, "spec": spec})
 
 
+def make_program_job(name="job", **spec):
+    """For a program of the user's, without the built-in trainer's options and data."""
+    return merged({**JOB, "spec": {}}, {"metadata": {"name": name}, "spec": spec})
+
+
 def eventually(condition, seconds=60):
     """Returns the first true result. The time is only a bound on a hang."""
     deadline = time.monotonic() + seconds
@@ -68,6 +73,7 @@ class Muster:
         self.program = programs / "muster"
         self.folder = folder
         self.environment = {key: value for key, value in os.environ.items() if not key.startswith(("OMP_", "CUDA_"))}
+        self.environment["PATH"] = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
 
     def write(self, job, name="job.yaml"):
         """`job` is a manifest, or the text or bytes of a file."""
@@ -106,7 +112,7 @@ def assert_sound(output):
 @pytest.fixture(scope="session")
 def scripted_bin(bin_dir, tmp_path_factory):
     folder = tmp_path_factory.mktemp("bin")
-    for name in ("muster", "muster-agent"):
+    for name in ("muster", "muster-agent", "muster-transfer"):
         shutil.copy(bin_dir / name, folder)
     (folder / "muster-train").write_text(WORKER.format(python=sys.executable))
     (folder / "muster-train").chmod(0o755)

@@ -1,10 +1,11 @@
 """Manifests and what must be said of them, by `muster validate` and by a cluster alike."""
 
-from support.jobs import JOB, make_job, merged
+from support.jobs import JOB, make_job, make_program_job, merged
 
 G5 = "ml.g5.12xlarge"
 ON = {"enabled": True}
 OFF = {"enabled": False}
+SCRIPT = {"entryPoint": "train.py", "source": {"configMap": "code"}}
 
 VALID = {
     "the least": make_job(),
@@ -19,6 +20,10 @@ VALID = {
     "the longest name": make_job("a" * 58, instanceCount=4096),
     "quoted values": make_job(hyperparameters={"learning_rate": "2e-5", "fp16": "True", "seed": "7"}),
     "a sidecar": make_job(podTemplate={"spec": {"containers": [{"name": "logs", "image": "busybox"}]}}),
+    "a script": make_program_job(**SCRIPT, framework={"name": "huggingface", "transformersVersion": "5.17"}),
+    "a command": make_program_job(image="mine:1", command=["go"], args=["-v"], hyperparameters={"any": [1]}),
+    "the trainer under MPI": make_job(distribution={"mpi": {**ON, "customMpiOptions": "-x A=1 --verbose"}}),
+    "URLs": make_job(inputs=[{"name": "data", "url": "HTTPS://host.example/a.zip", "sha256": "aB" * 32}]),
 } | {
     f"the compiler on {instance}": make_job(instanceType=instance, compilerConfig={})
     for instance in (
@@ -43,7 +48,7 @@ INVALID = {
     "an unknown backend": (make_job(distribution={"backend": "glo"}), {"spec.distribution.backend": "gloo"}),
     "two launchers": (
         make_job(distribution={"torchDistributed": ON, "mpi": ON}),
-        {"spec.distribution": "one launcher at most", "spec.distribution.mpi": "unsupported"},
+        {"spec.distribution": "one launcher at most"},
     ),
     "a wrong data size": (
         make_job(instanceCount=2, instanceType=G5, distribution={"dataParallelSize": 4}),
@@ -102,17 +107,44 @@ INVALID = {
 INVALID |= {f"the name {name}": (make_job(name), {"metadata.name": "at most 58"}) for name in ("1job", "a.b", "a" * 63)}
 INVALID |= {
     f"unsupported {field}": (make_job(**{field: value}), {f"spec.{field}": "unsupported"})
-    for field, value in {
-        "entryPoint": "train.py",
-        "source": {"configMap": "code"},
-        "command": ["python"],
-        "args": ["--fast"],
-        "image": "mine:1",
-        "framework": {"name": "huggingface"},
-        "metricDefinitions": [{"name": "loss", "regex": "loss=(.*)"}],
-        "suspend": True,
-        "ttlSecondsAfterFinished": 60,
-    }.items()
+    for field, value in {"suspend": True, "ttlSecondsAfterFinished": 60}.items()
+}
+INVALID |= {
+    f"a program with {case}": (make_program_job(**spec), {f"spec.{field}": words})
+    for case, spec, field, words in [
+        ("no source", {"entryPoint": "train.py"}, "source", "needs the source"),
+        ("no entry point", {"source": {"configMap": "code"}}, "source", "needs an entryPoint or a command"),
+        ("two ways to start", {**SCRIPT, "command": ["go"]}, "command", "not both"),
+        ("a command in one word", {"command": ["python train.py"]}, "command", "[python, train.py]"),
+        ("an entry point that climbs", {**SCRIPT, "entryPoint": "../train.py"}, "entryPoint", "inside source"),
+        ("dashes before a name", {**SCRIPT, "hyperparameters": {"--lr": 1}}, "hyperparameters", "no dashes"),
+        ("an unknown version", {**SCRIPT, "framework": {"name": "pytorch", "version": "1.9"}}, "framework", "2.11.0"),
+        (
+            "SageMaker's model parallelism",
+            {**SCRIPT, "distribution": {"smdistributed": {"modelparallel": ON}}},
+            "distribution.smdistributed.modelparallel",
+            "pipelineParallelSize",
+        ),
+        (
+            "its own hosts for mpirun",
+            {**SCRIPT, "distribution": {"mpi": {**ON, "customMpiOptions": "-np 3"}}},
+            "distribution.mpi.customMpiOptions",
+            "processesPerHost",
+        ),
+        (
+            "a metric without a group",
+            {**SCRIPT, "metricDefinitions": [{"name": "loss", "regex": "loss"}]},
+            "metricDefinitions[0].regex",
+            "needs a group",
+        ),
+        ("an output over HTTP", {**SCRIPT, "output": {"url": "https://host.example"}}, "output.url", "s3://"),
+        (
+            "a short checksum",
+            {**SCRIPT, "inputs": [{"name": "data", "url": "s3://a/b", "sha256": "abc"}]},
+            "inputs[0].sha256",
+            "64 hexadecimal",
+        ),
+    ]
 }
 
 TEXT = """\

@@ -69,14 +69,23 @@ def test_threads_agree_with_one(launcher, tiny_job):
     assert_same_training(launcher.run(options, OMP_NUM_THREADS="2"), launcher.run(options))
 
 
-def test_under_torchrun(launcher, tiny_job, tmp_path):
-    options = tiny_job(per_device_train_batch_size=6, output_dir=tmp_path / "torchrun")
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={free_port()}"]
-    subprocess.run(
-        [*torchrun, "--no-python", launcher.program, *arguments(options)], env=environment(), check=True, timeout=120
-    )
-    results = json.loads((tmp_path / "torchrun" / "all_results.json").read_text())
+@pytest.mark.parametrize("command", ["torchrun", "mpirun"])
+def test_under_other_launchers(launcher, tiny_job, tmp_path, command):
+    options = tiny_job(per_device_train_batch_size=6, output_dir=tmp_path / "launched")
+    words = {
+        "torchrun": [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--no-python"],
+        "mpirun": ["mpirun", "--allow-run-as-root", "--oversubscribe", "-np", "2"],
+    }[command]
+    ports = dict.fromkeys(("MASTER_PORT", "PET_MASTER_PORT"), str(free_port()))
+    subprocess.run([*words, launcher.program, *arguments(options)], env=environment(**ports), check=True, timeout=120)
+    results = json.loads((tmp_path / "launched" / "all_results.json").read_text())
     assert results["eval_loss"] == approx(launcher.run(tiny_job()).results["eval_loss"], abs=1e-4)
+
+
+def test_ranks_meet_through_a_file(launcher, tiny_job, tmp_path):
+    # Nothing listens at this port.
+    variables = {"MUSTER_INIT_METHOD": f"file://{tmp_path}/store", "TORCHELASTIC_USE_AGENT_STORE": "True"}
+    assert_same_training(launcher.run(tiny_job(per_device_train_batch_size=6), 2, **variables), launcher.run(tiny_job()))
 
 
 def test_gloo_takes_the_named_interface(launcher, tiny_job):
