@@ -197,6 +197,21 @@ class DocumentBuilder : public YAML::EventHandler {
   int documentStart_ = -1;
 };
 
+// JSON is YAML, except that it escapes a character such as an emoji as two halves.
+std::string withSurrogatesJoined(const std::string& text) {
+  constexpr size_t kPairBytes = 12;
+  if (!Json::accept(text)) return text;
+  std::string joined;
+  for (std::string_view rest = text; !rest.empty();) {
+    const bool pair = rest.starts_with("\\u") && parseWhole<int>(rest.substr(2, 4), 16).value_or(0) / 0x400 == 0x36;
+    const size_t escapeBytes = pair ? kPairBytes : 2;
+    const std::string_view piece = rest.substr(0, rest.front() == '\\' ? escapeBytes : 1);
+    joined += pair ? Json::parse(fmt::format("\"{}\"", piece)).get<std::string>() : std::string(piece);
+    rest.remove_prefix(piece.size());
+  }
+  return joined;
+}
+
 void emitText(YAML::Emitter& out, const std::string& text) {
   // yaml-cpp would write some of these without quotes, and they would read back as something else.
   const bool hasControl = std::ranges::any_of(text, [](unsigned char c) { return c < ' ' || c == 0x7f; });
@@ -236,7 +251,7 @@ void emit(YAML::Emitter& out, const Json& value) {
 std::vector<Json> parseYaml(const std::string& text, Findings* findings) {
   DocumentBuilder builder(findings);
   try {
-    std::istringstream stream(text);
+    std::istringstream stream(withSurrogatesJoined(text));
     YAML::Parser parser(stream);
     while (parser.HandleNextDocument(builder)) {
     }

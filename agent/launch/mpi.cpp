@@ -68,8 +68,7 @@ MpiLaunch::MpiLaunch(const GenerationContext& context, const protocol::AgentConf
   events_.emplace(context.io, makePipe(folder_.events()), std::bind_front(&MpiLaunch::onEvent, this));
   for (int64_t localRank = 0; localRank < std::ssize(ranks_); ++localRank) {
     for (const Stream stream : {Stream::Output, Stream::Errors}) {
-      ranks_[localRank].pipes.emplace_back(context.io, makePipe(folder_.output(localRank, stream)),
-                                           std::bind_front(handlers_.onLine, localRank, stream));
+      ranks_[localRank].unread.emplace(stream, makePipe(folder_.output(localRank, stream)));
     }
   }
   if (config.instance == 0) startLauncher(mpirun(), "mpirun");
@@ -129,13 +128,23 @@ void MpiLaunch::onEvent(std::string_view line) {
   if (fields[0] != "start" || number(3) <= 0) return;
   ranks_[localRank].pid = static_cast<pid_t>(number(3));
   handlers_.onStart(localRank, number(2), ranks_[localRank].pid);
+  readOutput(localRank);
   if (stopSignal_ != 0) ::kill(ranks_[localRank].pid, stopSignal_);
+}
+
+// Not before mpirun has said which rank this is.
+void MpiLaunch::readOutput(int64_t localRank) {
+  Rank& rank = ranks_[localRank];
+  for (auto& [stream, pipe] : std::exchange(rank.unread, {})) {
+    rank.pipes.emplace_back(context_.io, std::move(pipe), std::bind_front(handlers_.onLine, localRank, stream));
+  }
 }
 
 void MpiLaunch::onRankExit(int64_t localRank, int exitCode) {
   Rank& rank = ranks_[localRank];
   rank.pid = 0;
   rank.ended = true;
+  readOutput(localRank);
   for (PipeReader& pipe : rank.pipes) pipe.finish();
   // Success has to wait for mpirun, which also checks that every rank has left MPI in good order.
   if (exitCode != 0) handlers_.onExit(localRank, exitCode);

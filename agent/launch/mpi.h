@@ -36,12 +36,14 @@ class MpiLaunch {
   struct Rank {
     pid_t pid = 0;
     bool ended = false;
+    std::map<Stream, FileDescriptor> unread;
     std::list<PipeReader> pipes;
   };
 
   Command mpirun() const;
   void startLauncher(const Command& command, const std::string& name);
   void onEvent(std::string_view line);
+  void readOutput(int64_t localRank);
   void onRankExit(int64_t localRank, int exitCode);
   void onLauncherExit(const std::string& name, int exitCode);
 

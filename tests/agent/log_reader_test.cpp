@@ -30,11 +30,10 @@ TEST(TransformersLogs, GiveTheLossInVersions4And5) {
 }
 
 TEST(TransformersLogs, OtherBarsAreNotTheJobsProgress) {
-  const auto report = afterLines({"[INFO|trainer.py:1] >>   Total optimization steps = 1,200",
-                                  " 10%|#   | 120/1200 [00:10<01:30,  2.00s/it]",
-                                  "Map: 100%|####| 9/9 [00:00<00:00, 9.0it/s]",
-                                  " 50%|##  | 4/8 [00:01<00:01,  4.00it/s]",
-                                  " 50%|##  | 600/1200 [00:01<00:01,  4.00it/s]\x1b[A"});
+  const auto report =
+      afterLines({"[INFO|trainer.py:1] >>   Total optimization steps = 1,200",
+                  " 10%|#   | 120/1200 [00:10<01:30,  2.00s/it]", "Map: 100%|####| 9/9 [00:00<00:00, 9.0it/s]",
+                  " 50%|##  | 4/8 [00:01<00:01,  4.00it/s]", " 50%|##  | 600/1200 [00:01<00:01,  4.00it/s]\x1b[A"});
   EXPECT_EQ(report.progress()->step, 120);
   EXPECT_EQ(report.progress()->secondsLeft, 2160);
 }
@@ -46,12 +45,9 @@ TEST(TransformersLogs, WithoutABarTheStepFollowsFromTheEpoch) {
 }
 
 TEST(MetricDefinitions, ReadNumbersAsPeoplePrintThem) {
-  const MetricPatterns patterns({{"x", R"(x=(\S+))"}});
-  for (const auto& [line, value] : {std::pair("x=+0.5", 0.5),
-                                    {"x=1,024", 1024},
-                                    {"x=93.1%", 93.1},
-                                    {"at last x=-2e-3.", -0.002},
-                                    {"x=.5,", 0.5}}) {
+  const MetricPatterns patterns({api::MetricDefinition{"x", R"(x=(\S+))"}});
+  for (const auto& [line, value] :
+       {std::pair("x=+0.5", 0.5), {"x=1,024", 1024}, {"x=93.1%", 93.1}, {"at last x=-2e-3.", -0.002}, {"x=.5,", 0.5}}) {
     WorkerReport report;
     patterns.read(line, report);
     EXPECT_THAT(report.metrics, ElementsAre(Pair("x", value))) << line;
@@ -62,7 +58,7 @@ TEST(MetricDefinitions, ReadNumbersAsPeoplePrintThem) {
 }
 
 TEST(MetricDefinitions, AnyPrintedNumberIsReadBack) {
-  const MetricPatterns patterns({{"train:loss", R"(loss (\S+))"}});
+  const MetricPatterns patterns({api::MetricDefinition{"train:loss", R"(loss (\S+))"}});
   std::mt19937 random(1);
   for (int round = 0; round < 2000; ++round) {
     const double value =

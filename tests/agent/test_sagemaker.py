@@ -74,7 +74,7 @@ def reference(root, hyperparameters, hosts):
 
 
 def as_the_package_reads(root):
-    environment = {"SAGEMAKER_BASE_DIR": str(root), "PATH": "", "TRAINING_JOB_NAME": "job"}
+    environment = {"SAGEMAKER_BASE_DIR": str(root), "PATH": "/usr/bin:/bin", "TRAINING_JOB_NAME": "job"}
     return json.loads(subprocess.check_output([sys.executable, "-c", REFERENCE], env=environment).splitlines()[-1])
 
 

@@ -117,6 +117,16 @@ TEST(Yaml, ReadsBackWhatItWrites) {
   }
 }
 
+TEST(Yaml, ReadsJsonWithItsEscapes) {
+  const Json emoji = {"\U0001F642", "\\ud83d\\\U0001F642\u00e9/"};
+  EXPECT_EQ(parseYamlValue(emoji.dump(1, '\t', true)), emoji);
+  Generator generator;
+  for (int round = 0; round < 500; ++round) {
+    const Json value = {{"key", generator.value(3)}};
+    ASSERT_EQ(parseYamlValue(value.dump(-1, ' ', true)), value);
+  }
+}
+
 TEST(Yaml, AnyTextIsReadOrRefusedWithAReason) {
   Generator generator;
   int refused = 0;

@@ -45,7 +45,10 @@ def test_slow_saves_complete_after_a_stop_and_after_the_other_ranks_have_ended(n
     both = {"instanceCount": 2, "output": {"persistentVolumeClaim": "results"}}
     stopped = shell_job("stopped", f"trap '{save}; exit' TERM; echo ready; sleep 600 & wait", **both)
     stopped["spec"]["podTemplate"]["spec"]["terminationGracePeriodSeconds"] = 90
-    stopped, last = namespace.start(stopped), namespace.start(shell_job("last", f"[ $RANK = 0 ] || {{ {save}; }}", **both))
+    stopped, last = (
+        namespace.start(stopped),
+        namespace.start(shell_job("last", f"[ $RANK = 0 ] || {{ {save}; }}", **both)),
+    )
     wait_for("the workers", lambda: stopped.is_running() and stopped.all_logs().count("] ready") == 2)
     namespace.kubectl("delete", "trainingjob", "stopped", "--wait=false")
 

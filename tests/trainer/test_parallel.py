@@ -85,7 +85,9 @@ def test_under_other_launchers(launcher, tiny_job, tmp_path, command):
 def test_ranks_meet_through_a_file(launcher, tiny_job, tmp_path):
     # Nothing listens at this port.
     variables = {"MUSTER_INIT_METHOD": f"file://{tmp_path}/store", "TORCHELASTIC_USE_AGENT_STORE": "True"}
-    assert_same_training(launcher.run(tiny_job(per_device_train_batch_size=6), 2, **variables), launcher.run(tiny_job()))
+    assert_same_training(
+        launcher.run(tiny_job(per_device_train_batch_size=6), 2, **variables), launcher.run(tiny_job())
+    )
 
 
 def test_gloo_takes_the_named_interface(launcher, tiny_job):

@@ -1,0 +1,3 @@
+add_executable(rendezvous_bench rendezvous.cpp)
+set_target_properties(rendezvous_bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
+target_link_libraries(rendezvous_bench PRIVATE muster_protocol)
