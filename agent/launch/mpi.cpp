@@ -37,7 +37,10 @@ void setDefaults(Environment& environment, const protocol::AgentConfig& config, 
   set("plm_rsh_no_tree_spawn", "1");
   // A daemon that detached itself could not be told from what a worker has left behind.
   set("orte_leave_session_attached", "1");
-  environment["OMPI_MCA_plm_rsh_agent"] = (folder / "muster-agent").string() + " mpi-shell";
+  // The daemons get this setting too. They start nothing, yet insist that one of its programs is on their own host.
+  environment["OMPI_MCA_plm_rsh_agent"] = (folder / "muster-agent").string() + " mpi-shell : /bin/sh";
+  // For a user without a login shell, of whom mpirun would warn.
+  environment.emplace("SHELL", "/bin/sh");
   if (!config.local) return;
   // Open MPI names its files after the machine, which these instances share.
   environment["TMPDIR"] = folder;

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -71,3 +72,13 @@ for stage, blocks in (('warm', 100), ('flooded', 500)):
 
     assert finish(process).returncode == 0
     assert sizes[1] - sizes[0] < 5e6
+
+
+@pytest.mark.peer
+def test_the_example(muster):
+    result = muster("run", "--local", Path(__file__).parents[2] / "examples/script.yaml")
+
+    assert result.returncode == 0, result.stdout + result.stderr
+    progress = muster.status("line")["progress"]
+    assert progress["step"] == progress["total"] == 200
+    assert (muster.folder / "runs/line/model/line.pt").exists()

@@ -140,7 +140,8 @@ class Job:
     def logs(self, pod_name):
         return self.namespace.kubectl("logs", pod_name, "--container=trainer").stdout
 
-    def all_logs(self):
+    def final_logs(self):
+        self.await_idle_pods()
         return "".join(self.logs(pod["metadata"]["name"]) for pod in self.pods())
 
     def is_running(self):

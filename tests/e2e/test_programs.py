@@ -45,7 +45,7 @@ def test_the_agent_runs_in_any_image_as_any_user_on_any_root(privileged_namespac
         assert job.await_end()["phase"] == "Succeeded"
         libraries = "/usr/lib/x86_64-linux-gnu" if image == PYTHON else ""
         assert (shared / "results" / job.name / "model/algo-1").read_text() == f"{user} --word $(HOME) $$ {libraries}\n"
-        assert ("writable" in job.all_logs()) != read_only
+        assert ("writable" in job.final_logs()) != read_only
 
 
 def test_a_restricted_pod_downloads_from_a_secret_url(namespace):
@@ -57,8 +57,8 @@ def test_a_restricted_pod_downloads_from_a_secret_url(namespace):
     job = namespace.start(shell_job("client", "env; cat /opt/ml/input/data/data/a", inputs=inputs))
 
     assert job.await_end()["phase"] == "Succeeded"
-    assert "[rank 0] rows" in job.all_logs()
-    assert "hidden" not in job.all_logs() + json.dumps([job.status(), job.pods()])
+    assert "[rank 0] rows" in job.final_logs()
+    assert "hidden" not in job.final_logs() + json.dumps([job.status(), job.pods()])
 
 
 def test_mpirun_starts_a_c_program_and_the_trainer_on_two_pods(namespace, shared, mpi_sum):
@@ -74,7 +74,7 @@ def test_mpirun_starts_a_c_program_and_the_trainer_on_two_pods(namespace, shared
     program, trainer = namespace.start(program), namespace.start(tiny_job("mpi-trainer", 4, **TWO_BY_TWO))
 
     assert program.await_end()["phase"] == "Succeeded"
-    assert sorted(line for line in program.all_logs().splitlines() if line.startswith("[rank")) == EXPECTED_LINES
+    assert sorted(line for line in program.final_logs().splitlines() if line.startswith("[rank")) == EXPECTED_LINES
     status = trainer.await_end()
     assert (status["phase"], status["progress"]["step"], status["metrics"]["eval_samples"]) == ("Succeeded", 4, 16)
 
@@ -94,4 +94,4 @@ def test_the_catalogues_image_has_what_transformers_examples_import(namespace, l
     )
 
     assert job.await_end()["phase"] == "Succeeded"
-    assert "[rank 0] 2.11.0 5.17.0" in job.all_logs()
+    assert "[rank 0] 2.11.0 5.17.0" in job.final_logs()
