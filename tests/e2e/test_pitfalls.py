@@ -32,7 +32,7 @@ def test_a_sidecar_that_never_exits_is_stopped(namespace):
 
 def test_shared_memory_is_large_and_counts_follow_the_cpu_limit(namespace):
     script = """dd if=/dev/zero of=/dev/shm/tensor bs=1M count=256 && echo threads $OMP_NUM_THREADS of $SM_NUM_CPUS
-                /opt/muster-agent/bin/muster-agent run --nproc-per-node cpu --no-python sh -c 'echo world $WORLD_SIZE'"""
+        /opt/muster-agent/bin/muster-agent run --nproc-per-node cpu --no-python sh -c 'echo world $WORLD_SIZE'"""
     job = namespace.start(shell_job("limits", script))
 
     assert job.await_end()["phase"] == "Succeeded"
