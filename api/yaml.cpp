@@ -212,6 +212,16 @@ std::string withSurrogatesJoined(const std::string& text) {
   return joined;
 }
 
+// Characters that look like spaces in an editor, on the line of an error or the one before.
+std::string_view hintAt(const std::string& text, int line) {
+  const std::vector<std::string> lines = split(text, '\n');
+  for (int near = std::max(line - 1, 0); near <= line && near < std::ssize(lines); ++near) {
+    if (lines[near].starts_with('\t')) return "; indent with spaces, not tabs";
+    if (lines[near].find("\u00a0") != std::string::npos) return "; replace the no-break spaces with plain ones";
+  }
+  return "";
+}
+
 void emitText(YAML::Emitter& out, const std::string& text) {
   // yaml-cpp would write some of these without quotes, and they would read back as something else.
   const bool hasControl = std::ranges::any_of(text, [](unsigned char c) { return c < ' ' || c == 0x7f; });
@@ -251,12 +261,15 @@ void emit(YAML::Emitter& out, const Json& value) {
 std::vector<Json> parseYaml(const std::string& text, Findings* findings) {
   DocumentBuilder builder(findings);
   try {
-    std::istringstream stream(withSurrogatesJoined(text));
+    // yaml-cpp does not take a lone carriage return for a line's end.
+    std::istringstream stream(
+        withSurrogatesJoined(text.find('\n') == std::string::npos ? replaceAll(text, "\r", "\n") : text));
     YAML::Parser parser(stream);
     while (parser.HandleNextDocument(builder)) {
     }
   } catch (const YAML::Exception& error) {
-    throw YamlError(fmt::format("line {}, column {}: {}", error.mark.line + 1, error.mark.column + 1, error.msg));
+    throw YamlError(fmt::format("line {}, column {}: {}{}", error.mark.line + 1, error.mark.column + 1, error.msg,
+                                hintAt(text, error.mark.line)));
   }
   try {
     for (const Json& document : builder.documents) document.dump();

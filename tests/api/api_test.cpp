@@ -127,6 +127,14 @@ TEST(Yaml, ReadsJsonWithItsEscapes) {
   }
 }
 
+TEST(Yaml, TakesCarriageReturnsAndNamesFalseSpaces) {
+  EXPECT_EQ(parseYamlValue("# note\ra: 1\rb: 2\r"), parseYamlValue("{a: 1, b: 2}"));
+  EXPECT_THAT([] { parseYaml("a:\n\tb: 1\n\tc: 2\n"); },
+              ::testing::ThrowsMessage<YamlError>(::testing::HasSubstr("not tabs")));
+  EXPECT_THAT([] { parseYaml("a:\u00a01\nb: 2\n"); },
+              ::testing::ThrowsMessage<YamlError>(::testing::HasSubstr("no-break")));
+}
+
 TEST(Yaml, AnyTextIsReadOrRefusedWithAReason) {
   Generator generator;
   int refused = 0;
