@@ -80,6 +80,18 @@ std::optional<Names> toNames(const Json& written) {
   return names;
 }
 
+std::optional<std::vector<int64_t>> toIntegers(const Json& written, const NumberRange& range) {
+  const std::optional<Names> items = toNames(written);
+  if (!items) return std::nullopt;
+  std::vector<int64_t> numbers;
+  for (const std::string& item : *items) {
+    const auto number = toInteger(item, range);
+    if (!number) return std::nullopt;
+    numbers.push_back(*number);
+  }
+  return numbers;
+}
+
 std::optional<Pairs> toPairs(const Json& written) {
   const Json value = decodeStructure(written);
   Pairs pairs;
@@ -113,6 +125,8 @@ auto convert(const Json& value, const NumberRange& range) {
     return toString(value);
   } else if constexpr (std::is_same_v<Type, Names>) {
     return toNames(value);
+  } else if constexpr (std::is_same_v<Type, std::vector<int64_t>>) {
+    return toIntegers(value, range);
   } else if constexpr (std::is_same_v<Type, Pairs>) {
     return toPairs(value);
   } else {

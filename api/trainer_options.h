@@ -2,6 +2,8 @@
 // so both give one verdict. No I/O.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -27,6 +29,7 @@ struct TrainerOptions {
   std::string taskName;  // In lower case.
   std::string trainFile;
   std::string validationFile;
+  std::string testFile;
   std::string dataDir;
   std::vector<std::string> textColumnNames;
   std::vector<std::string> textPairColumnNames;
@@ -36,21 +39,70 @@ struct TrainerOptions {
   int64_t maxSeqLength;
   std::optional<int64_t> maxTrainSamples;
   std::optional<int64_t> maxEvalSamples;
+  std::optional<int64_t> maxPredictSamples;
+
+  bool lineByLine;
+  double mlmProbability;
+  std::optional<int64_t> maxPredictionsPerSeq;
+  double validationSplitPercentage;
+  std::string cacheDir;
+  bool overwriteCache;
+  std::optional<int64_t> preprocessingNumWorkers;
 
   bool doTrain;
   bool doEval;
+  bool doPredict;
+  bool findMaxBatchSize;
   std::string outputDir;
-  int64_t loggingSteps;
   int64_t seed;
+  bool fullDeterminism;
+
+  std::string loggingStrategy;  // Like the other strategies, "no", "steps" or "epoch".
+  double loggingSteps;          // Like the other intervals, a share of all updates if below 1: see stepInterval.
+  bool loggingFirstStep;
+  bool outputLog;
+  std::vector<std::string> reportTo;  // Only "tensorboard" and "mlflow".
+  std::string loggingDir;
+  std::string runName;
+  std::string lossCsv;
+  std::string lossBaseline;
+  double lossTolerance;
+
+  std::string evalStrategy;
+  double evalSteps;  // Positive: logging_steps unless given.
+  bool evalOnStart;
+  bool evalOnBatchSizeChange;
+  std::string saveStrategy;  // Also "best".
+  double saveSteps;
+  std::optional<int64_t> saveTotalLimit;
+  std::string checkpointDir;
+  std::string resumeFromCheckpoint;  // Empty, "true" for the newest, or a checkpoint's folder.
+  bool overwriteOutputDir;
+  bool loadBestModelAtEnd;
+  std::string metricForBestModel;  // With the prefix "eval_".
+  std::optional<bool> greaterIsBetter;
+  std::optional<int64_t> earlyStoppingPatience;
+  double earlyStoppingThreshold;
 
   int64_t perDeviceTrainBatchSize;
   int64_t perDeviceEvalBatchSize;
   int64_t gradientAccumulationSteps;
+  std::optional<int64_t> globalBatchSize;
+  std::vector<int64_t> rampupBatchSize;  // None, or the start, the increment and the samples.
+  std::string dataloaderType;
+  int64_t initConsumedSamples;
+  int64_t initGlobalStep;
   bool dataloaderDropLast;
   double numTrainEpochs;
   std::optional<int64_t> maxSteps;  // Positive where set.
 
+  int64_t pipelineParallelSize;
+  std::vector<int64_t> pipelineCuts;  // None, or the first layer of each stage but the first, rising.
+
+  std::string optim;  // "lamb", or a name of AdamW. The parser gives the options below LAMB's own defaults.
   double learningRate;
+  std::string lrSchedulerType;
+  std::map<std::string, std::string> lrSchedulerKwargs;
   double warmupSteps;  // Use warmupStepCount, which also knows warmupRatio.
   double warmupRatio;
   double adamBeta1;
@@ -58,8 +110,14 @@ struct TrainerOptions {
   double adamEpsilon;
   double weightDecay;
   double maxGradNorm;  // 0 turns clipping off.
+  bool doBiasCorrection;
+  double ratioMin;
+  double ratioMax;
   bool fp16;
   bool bf16;
+  double lossScale;  // 0 for a dynamic one.
+  bool allreduceInFp16;
+  bool gradientCheckpointing;
 
   // Where config.json and the tokenizer come from.
   const std::string& configSource() const { return configName.empty() ? modelNameOrPath : configName; }
@@ -70,9 +128,16 @@ struct TrainerOptions {
 
   int64_t warmupStepCount(int64_t totalSteps) const;
 
+  bool masksTokens() const { return taskName == "mlm" || taskName == "pretrain"; }
+
   // Whether files are read from the input channel `data`.
   bool needsDataChannel() const;
 };
+
+// The updates between two events, for an option such as logging_steps.
+inline int64_t stepInterval(double option, int64_t totalSteps) {
+  return std::max<int64_t>(std::llround(option < 1 ? std::ceil(option * static_cast<double>(totalSteps)) : option), 1);
+}
 
 // Adds every fault to `findings`, each under `pathPrefix` and the option's name. An option at fault keeps its default.
 TrainerOptions parseTrainerOptions(const Json& hyperparameters, const std::string& pathPrefix, Findings& findings);

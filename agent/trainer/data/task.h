@@ -20,13 +20,24 @@ namespace muster::data {
 
 struct EvaluationSet {
   std::string keySuffix;  // Ends the keys of its results: "_mm" for MNLI's mismatched set, else empty.
-  Dataset rows;
+  std::shared_ptr<const Rows> rows;
+  std::vector<float> labels;  // For a task that has metrics.
 };
 
+struct PredictionSet {
+  std::string fileName;  // As Transformers' scripts name it, such as predict_results_mrpc.txt.
+  std::shared_ptr<const Rows> rows;
+};
+
+enum class Objective { Classification, MultipleChoice, MaskedTokens, MaskedTokensAndNextSentence };
+
 struct Task {
+  Objective objective = Objective::Classification;
+  int64_t choices = 1;                    // Sequences in a row.
   std::vector<std::string> labelNames;    // By class index; none for regression.
-  Dataset train;                          // Empty without do_train, and never with it.
-  std::vector<EvaluationSet> evaluation;  // Likewise for do_eval.
+  std::shared_ptr<const Rows> train;      // Null without do_train, and never empty.
+  std::vector<EvaluationSet> evaluation;  // None without do_eval.
+  std::vector<PredictionSet> prediction;  // None without do_predict.
   std::vector<Metric> metrics;
   int positiveClass = 1;
 
@@ -35,7 +46,7 @@ struct Task {
 
   // `predictions` has a class index or a value for each of the set's rows, in order.
   std::map<std::string, double> score(const EvaluationSet& set, std::span<const float> predictions) const {
-    return computeMetrics(metrics, predictions, set.rows.labels(), positiveClass);
+    return computeMetrics(metrics, predictions, set.labels, positiveClass);
   }
 };
 

@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "agent/trainer/dist/launch.h"
 
@@ -32,6 +33,13 @@ class Group {
   void startSum(const at::Tensor& tensor);
   // With NCCL it is the GPU's stream that waits, not the host.
   void finishSums();
+
+  // Every rank calls it with the same `ranks`, which are sorted. Null for a rank that is not among them.
+  std::unique_ptr<Group> subgroup(const std::vector<int>& ranks);
+
+  // Between two ranks of this group, in order. Leave `tensor` alone until the result has been called, which waits.
+  [[nodiscard]] std::function<void()> startSend(const at::Tensor& tensor, int to);
+  void receive(const at::Tensor& tensor, int from);
 
   // Returns once no rank needs this one, after which the process may exit.
   void leave();
