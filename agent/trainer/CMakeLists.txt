@@ -5,13 +5,16 @@ add_subdirectory(hub)
 
 muster_library(muster_trainer
   SOURCES
-    checkpoint/pretrained.cpp checkpoint/safetensors.cpp
+    checkpoint/folder.cpp checkpoint/pretrained.cpp checkpoint/run_state.cpp checkpoint/safetensors.cpp checkpoint/store.cpp
     dist/group.cpp dist/launch.cpp
     kernels/cpu_device.cpp kernels/cpu_loops.cpp kernels/cuda_module.cpp
-    models/classifier.cpp models/config.cpp models/layers.cpp models/parameters.cpp
-    optim/adamw.cpp
-    progress.cpp results.cpp trainer.cpp
+    models/config.cpp models/heads.cpp models/layers.cpp models/model.cpp models/parameters.cpp
+    optim/optimizer.cpp
+    pipeline/grid.cpp pipeline/passes.cpp pipeline/sharded_model.cpp pipeline/timetable.cpp
+    batch_search.cpp job.cpp progress.cpp results.cpp trainer.cpp training.cpp
   LINK muster_trainer_options muster_data muster_hub LibTorch::cpu ${CMAKE_DL_LIBS})
+find_package(ZLIB REQUIRED)
+target_link_libraries(muster_trainer PUBLIC muster_batching muster_reporting ZLIB::ZLIB)
 # at::parallel_for is inline, and serial without OpenMP. At run time LibTorch's copy of the library serves both.
 # clang-tidy has no omp.h, so the compiler's own headers are named as a last resort.
 execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=include

@@ -1,9 +1,13 @@
-// muster-train: fine-tunes BERT or DistilBERT, alone or as one rank of a job.
+// muster-train: trains BERT, RoBERTa or DistilBERT, alone or as one rank of a job.
+#include <ATen/Context.h>
+
 #include <cstdio>
 #include <cstdlib>
 #include <iostream>
 
 #include "agent/trainer/errors.h"
+#include "agent/trainer/job.h"
+#include "agent/trainer/stop_signal.h"
 #include "agent/trainer/trainer.h"
 
 namespace {
@@ -13,6 +17,7 @@ using namespace muster::trainer;
 
 constexpr int kFailed = 1;
 constexpr int kBadArguments = 2;
+constexpr int kSignalBase = 128;
 
 // Runs no destructor. After a failure that keeps the connections open until the process is gone, so the rank at fault
 // is seen to die before the ranks that lose it.
@@ -24,6 +29,13 @@ constexpr int kBadArguments = 2;
 [[noreturn]] void fail(int code, const std::string& cause) {
   std::fputs(("error: " + cause + "\n").c_str(), stderr);
   exitNow(code);
+}
+
+void requireDeterminism() {
+  // cuBLAS reads this when it starts.
+  ::setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8", /*replace=*/0);
+  at::globalContext().setDeterministicAlgorithms(true, /*warn_only=*/false);
+  at::globalContext().setDeterministicFillUninitializedMemory(false);
 }
 
 }  // namespace
@@ -43,10 +55,11 @@ int main(int argc, char** argv) {
   // These outlive the try block, so that an exception does not close them.
   std::unique_ptr<Device> device;
   std::optional<Group> group;
+  std::optional<Grid> grid;
+  api::TrainerOptions options;
   try {
     api::Findings findings;
-    const api::TrainerOptions options =
-        api::parseTrainerOptions(api::hyperparametersFromArguments(arguments, findings), "", findings);
+    options = api::parseTrainerOptions(api::hyperparametersFromArguments(arguments, findings), "", findings);
     std::vector<std::string> faults;
     faults.reserve(findings.faults.size());
     for (const api::Finding& fault : findings.faults) faults.push_back(fault.text());
@@ -55,12 +68,19 @@ int main(int argc, char** argv) {
     const Launch launch = Launch::fromEnvironment();
     startLogging(launch.rank);
     for (const api::Finding& warning : findings.warnings) logWarning(warning.text());
+    if (options.fullDeterminism) requireDeterminism();
     device = openDevice(launch);
     group.emplace(launch);
-    runJob(options, *device, *group);
+    grid.emplace(*group, options.pipelineParallelSize);
+    const bool finished = runJob(options, launch, *device, *grid);
     group->leave();
+    if (!finished) {
+      const int signal = StopSignal::received() != 0 ? StopSignal::received() : SIGTERM;
+      fail(kSignalBase + signal, "told to stop; the same job goes on from the checkpoint that it has saved");
+    }
   } catch (const std::exception& error) {
-    fail(kFailed, causeOf(error));
+    fail(kFailed,
+         isOutOfMemory(error) ? "out of memory; " + memoryAdvice(options) + ". " + causeOf(error) : causeOf(error));
   }
   exitNow(0);
 }

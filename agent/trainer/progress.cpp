@@ -38,25 +38,53 @@ void logWarning(const std::string& message) { spdlog::warn(message); }
 void reportModelRevision(const std::string& commit) { report({{"modelRevision", commit}}); }
 void reportMetrics(const std::string& allResultsJson) { report({{"metrics", Json::parse(allResultsJson)}}); }
 
-void Progress::Window::add(const StepResult& result) {
+Json figuresJson(const Metrics& figures) {
+  Json json = Json::object();
+  for (const auto& [name, value] : figures) {
+    const bool isCount = name.ends_with("_samples") || name.ends_with("_samples_mm") || name.ends_with("_size");
+    if (std::isfinite(value)) json[name] = isCount ? Json(std::llround(value)) : Json(value);
+  }
+  return json;
+}
+
+Json logEntryJson(const reporting::Entry& entry) {
+  Json json = figuresJson(entry.figures);
+  json["step"] = entry.step;
+  return json;
+}
+
+void Sums::add(const StepResult& result) {
   ++steps;
   samples += result.samples;
   tokens += result.tokens;
-  if (!std::isfinite(result.loss)) return;
+  if (!std::isfinite(result.loss())) return;
   ++finiteLosses;
-  lossSum += result.loss;
+  rowLoss += result.rowLoss;
+  tokenLoss += result.tokenLoss;
 }
 
-Progress::Progress(int64_t totalSteps, int64_t loggingSteps) : totalSteps_(totalSteps), loggingSteps_(loggingSteps) {
-  report({{"step", 0}, {"totalSteps", totalSteps}, {"epoch", 0}});
+Progress::Progress(History& history, int64_t step, int64_t totalSteps, double epoch)
+    : history_(history), totalSteps_(totalSteps), earlierSeconds_(history.seconds) {
+  report({{"step", step}, {"totalSteps", totalSteps}, {"epoch", epoch}});
 }
 
-void Progress::record(const StepResult& result) {
-  for (Window* window : {&sinceStart_, &sinceReport_, &sinceLine_, &sinceLogged_}) window->add(result);
-  history_.steps = result.step;
-  history_.epoch = result.epoch;
-  history_.meanLoss = sinceStart_.meanLoss();
-  history_.seconds = sinceStart_.stopwatch.seconds();
+reporting::Entry Progress::takeEntry(const StepResult& result, bool twoLosses, bool withBatch) {
+  const Sums sums = std::exchange(history_.sinceLogged, {});
+  Metrics figures = {{"epoch", result.epoch},
+                     {"learning_rate", result.learningRate},
+                     {"loss", sums.meanLoss()},
+                     {"grad_norm", result.gradientNorm}};
+  if (twoLosses) figures.insert({{"mlm_loss", sums.mean(sums.tokenLoss)}, {"nsp_loss", sums.mean(sums.rowLoss)}});
+  if (withBatch)
+    figures.insert({{"consumed_samples", result.consumedSamples}, {"global_batch_size", result.globalBatch}});
+  return {result.step, std::move(figures)};
+}
+
+void Progress::record(const StepResult& result, bool announce) {
+  for (Sums* sums :
+       std::initializer_list<Sums*>{&history_.sinceStart, &history_.sinceLogged, &sinceReport_, &sinceLine_})
+    sums->add(result);
+  history_.seconds = earlierSeconds_ + stopwatch_.seconds();
   const bool last = result.step == totalSteps_;
 
   if (const double seconds = sinceReport_.stopwatch.seconds(); last || seconds >= kSecondsBetweenReports) {
@@ -64,24 +92,22 @@ void Progress::record(const StepResult& result) {
                     {"totalSteps", totalSteps_},
                     {"epoch", result.epoch},
                     {"learningRate", result.learningRate},
+                    {"consumedSamples", result.consumedSamples},
+                    {"globalBatchSize", result.globalBatch},
                     {"samplesPerSecond", sinceReport_.samples / seconds},
                     {"tokensPerSecond", sinceReport_.tokens / seconds},
                     {"stepSeconds", seconds / sinceReport_.steps}};
-    content["loss"] = result.loss;  // Null, as text, if it is not finite.
+    content["loss"] = result.loss();  // Null, as text, if it is not finite.
     report(std::move(content));
     sinceReport_ = {};
   }
 
-  const bool logged = loggingSteps_ > 0 && result.step % loggingSteps_ == 0;
-  if (logged) {
-    history_.logged.push_back(result);
-    history_.logged.back().loss = sinceLogged_.meanLoss();
-    sinceLogged_ = {};
-  }
-  if (const double seconds = sinceLine_.stopwatch.seconds(); logged || last || seconds >= kLongestSilenceSeconds) {
-    spdlog::info("step {}/{}, epoch {:.2f}, loss {:.4f}, gradient norm {:.3g}, learning rate {:.3g}, {:.1f} samples/s",
-                 result.step, totalSteps_, result.epoch, sinceLine_.meanLoss(), result.gradientNorm,
-                 result.learningRate, sinceLine_.samples / seconds);
+  if (const double seconds = sinceLine_.stopwatch.seconds(); announce || last || seconds >= kLongestSilenceSeconds) {
+    spdlog::info(
+        "step {}/{}, epoch {:.2f}, loss {:.4f}, gradient norm {:.3g}, learning rate {:.3g}, {:.1f} samples/s, consumed "
+        "samples {}, global batch {}",
+        result.step, totalSteps_, result.epoch, sinceLine_.meanLoss(), result.gradientNorm, result.learningRate,
+        sinceLine_.samples / seconds, result.consumedSamples, result.globalBatch);
     sinceLine_ = {};
   }
 }

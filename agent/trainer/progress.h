@@ -1,5 +1,5 @@
 // What the trainer says while it runs: lines for people on standard error and, with MUSTER_PROGRESS=1, one-line JSON
-// reports for the agent on standard output. Not thread-safe.
+// reports for the agent on standard output. Only logging is thread-safe.
 #pragma once
 
 #include <chrono>
@@ -7,6 +7,9 @@
 #include <map>
 #include <string>
 #include <vector>
+
+#include "agent/trainer/reporting/reporters.h"
+#include "common/json.h"
 
 namespace muster::trainer {
 
@@ -24,21 +27,47 @@ class Stopwatch {
 struct StepResult {
   int64_t step = 0;  // From 1.
   double epoch = 0;
-  double loss = 0;
+  double rowLoss = 0, tokenLoss = 0;
   double gradientNorm = 0;
   double learningRate = 0;
   int64_t samples = 0;
   int64_t tokens = 0;
+  int64_t consumedSamples = 0;
+  int64_t globalBatch = 0;
+
+  double loss() const { return rowLoss + tokenLoss; }
 };
 
-// A finished run.
+// Over the steps since some moment. Losses that fp16 has made infinite are left out.
+struct Sums {
+  int64_t steps = 0, samples = 0, tokens = 0;
+  int64_t finiteLosses = 0;
+  double rowLoss = 0, tokenLoss = 0;
+
+  void add(const StepResult& result);
+  double mean(double sum) const { return sum / static_cast<double>(finiteLosses); }
+  double meanLoss() const { return mean(rowLoss + tokenLoss); }
+
+  void fields(auto&& field) {
+    field("steps", steps);
+    field("samples", samples);
+    field("tokens", tokens);
+    field("finite_losses", finiteLosses);
+    field("row_loss", rowLoss);
+    field("token_loss", tokenLoss);
+  }
+};
+
+// A run so far, over all its attempts.
 struct History {
-  std::vector<StepResult> logged;  // Every logging_steps; the loss is the mean since the one before.
-  int64_t steps = 0;
-  double epoch = 0;
-  double meanLoss = 0;
+  std::vector<reporting::Entry> log;
+  Sums sinceStart, sinceLogged;
   double seconds = 0;
 };
+
+// With counts as whole numbers, and without what JSON cannot spell.
+Json figuresJson(const Metrics& figures);
+Json logEntryJson(const reporting::Entry& entry);
 
 // Only rank 0 says what is the same on every rank.
 void startLogging(int rank);
@@ -48,32 +77,26 @@ void logWarning(const std::string& message);
 void reportModelRevision(const std::string& commit);
 void reportMetrics(const std::string& allResultsJson);
 
-// Follows the steps of one run, from its construction.
+// Follows the steps of one attempt, from its construction, and adds them to the history.
 class Progress {
  public:
-  Progress(int64_t totalSteps, int64_t loggingSteps);
+  Progress(History& history, int64_t step, int64_t totalSteps, double epoch);
 
-  void record(const StepResult& result);
-  const History& history() const { return history_; }
+  // `announce` writes a line to the log even if one is not overdue.
+  void record(const StepResult& result, bool announce);
+  // The entry for this step, whose losses are the means since the entry before.
+  reporting::Entry takeEntry(const StepResult& result, bool twoLosses, bool withBatch);
 
  private:
-  // The steps since some moment.
-  struct Window {
+  struct Window : Sums {
     Stopwatch stopwatch;
-    int64_t steps = 0;
-    int64_t samples = 0;
-    int64_t tokens = 0;
-    int64_t finiteLosses = 0;
-    double lossSum = 0;
-
-    void add(const StepResult& result);
-    double meanLoss() const { return lossSum / static_cast<double>(finiteLosses); }
   };
 
+  History& history_;
   int64_t totalSteps_;
-  int64_t loggingSteps_;
-  Window sinceStart_, sinceReport_, sinceLine_, sinceLogged_;
-  History history_;
+  double earlierSeconds_;
+  Stopwatch stopwatch_;
+  Window sinceReport_, sinceLine_;
 };
 
 }  // namespace muster::trainer

@@ -7,29 +7,26 @@
 #include <string>
 #include <vector>
 
-#include "agent/trainer/progress.h"
+#include "agent/trainer/checkpoint/run_state.h"
 #include "api/trainer_options.h"
 
 namespace muster::trainer {
 
-struct Evaluation {
-  std::string keySuffix;
-  int64_t samples = 0;
-  int64_t batches = 0;
-  double seconds = 0;
-  Metrics scores;  // With "loss", and without the "eval_" prefix.
-};
+// Creates the folder and proves that it can be written, so that no training is wasted. Throws, naming the option.
+void requireWritable(const std::filesystem::path& folder, const std::string& option);
+
+// runtime, samples_per_second and steps_per_second.
+Metrics speeds(double seconds, double samples, int64_t steps);
 
 class Results {
  public:
-  // Creates the output folder and proves that it can be written, so that no training is wasted.
   explicit Results(const api::TrainerOptions& options);
 
   const std::filesystem::path& folder() const { return folder_; }
 
   // Each writes its own file and all_results.json.
-  void writeTraining(const History& history, int64_t rows, int worldSize);
-  void writeEvaluation(const std::vector<Evaluation>& evaluations);
+  void writeTraining(const Metrics& figures, const RunState& state);
+  void writeEvaluation(const Metrics& figures);
 
   // The content of all_results.json.
   std::string all() const;

@@ -1,14 +1,11 @@
-// One rank of a fine-tuning job. Every rank makes the same calls in the same order.
+// One rank's model and data. Every rank makes the same calls in the same order.
 #pragma once
 
 #include <memory>
 #include <optional>
 
-#include "agent/trainer/data/sample_order.h"
-#include "agent/trainer/data/task.h"
-#include "agent/trainer/dist/group.h"
-#include "agent/trainer/models/classifier.h"
-#include "agent/trainer/plan.h"
+#include "agent/trainer/model_sources.h"
+#include "agent/trainer/pipeline/passes.h"
 #include "agent/trainer/results.h"
 
 namespace muster::trainer {
@@ -17,37 +14,36 @@ std::unique_ptr<Device> openDevice(const Launch& launch);
 
 class Trainer {
  public:
-  // Fetches and loads the model and the data. Afterwards all ranks have the same weights.
-  Trainer(const api::TrainerOptions& options, Device& device, Group& group);
+  // Fetches the config and the tokenizer, and reads the data. The weights are zero until loaded.
+  Trainer(const api::TrainerOptions& options, Device& device, Grid& grid);
 
+  const api::TrainerOptions& options() const { return options_; }
   const data::Task& task() const { return task_; }
-  const Classifier& model() const { return *model_; }
+  const ShardedModel& model() const { return *model_; }
 
-  // From here to train, do_train must be set.
-  const Plan& plan() const { return *plan_; }
-  data::Batches batchesOf(int64_t epoch) const;
+  // The pretrained weights, or random ones.
+  void loadStartingWeights();
 
-  // Leaves in the model the gradient of one step's mean loss over all ranks, times `lossScale`.
-  // Returns that loss and the step's number of tokens, on the device.
-  at::Tensor computeGradients(int64_t step, const data::Batches& batches, const at::Tensor& lossScale);
+  // `index` is the number of updates before this one.
+  at::Tensor computeGradients(const batching::Step& step, int64_t index, const at::Tensor& lossScale,
+                              bool wantsToStop) const;
 
-  History train();
-  Evaluation evaluate(const data::EvaluationSet& set);
+  // The figures of all evaluation sets, under their names in eval_results.json.
+  Metrics evaluate() const;
+  // The names of those that say how good the model is.
+  std::vector<std::string> scoreNames() const;
 
-  // Writes a Hugging Face model folder.
-  void save(const std::filesystem::path& folder) const;
+  // Writes a Hugging Face model folder with weights that were gathered. Any thread may call it.
+  void save(const std::filesystem::path& folder, const Tensors& weights) const;
 
  private:
+  Metrics scores(const data::EvaluationSet& set, const Predictions& predictions) const;
+
   const api::TrainerOptions& options_;
-  Device& device_;
-  Group& group_;
+  ModelSources sources_;
   std::optional<data::Tokenizer> tokenizer_;
   data::Task task_;
-  std::optional<Plan> plan_;
-  std::optional<Classifier> model_;
+  std::optional<ShardedModel> model_;
 };
-
-// Does what the options ask: trains, saves, evaluates and writes the results.
-void runJob(const api::TrainerOptions& options, Device& device, Group& group);
 
 }  // namespace muster::trainer

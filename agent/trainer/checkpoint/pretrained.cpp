@@ -5,8 +5,6 @@
 
 #include <stdexcept>
 
-#include "agent/trainer/checkpoint/safetensors.h"
-
 namespace muster::trainer {
 namespace {
 
@@ -30,60 +28,46 @@ void fillSinusoids(const at::Tensor& table) {
 }
 
 // Depends on the key and the tensor's name, and so not on which other tensors exist or were loaded.
-at::Tensor initialValue(const NamedTensor& tensor, const ModelConfig& config, RandomKey key) {
-  at::Tensor value = at::empty(tensor.value.sizes(), at::kFloat);
+at::Tensor initialValue(const Slot& tensor, const ModelConfig& config, RandomKey key) {
+  at::Tensor value = at::empty(tensor.shape, at::kFloat);
   if (tensor.role != Role::Matrix) return value.fill_(tensor.role == Role::NormScale ? 1 : 0);
   for (const unsigned char letter : tensor.name) key = key.with(letter);
   value.normal_(0, config.initializerRange, at::detail::createCPUGenerator(key.bits));
   if (config.padToken && tensor.name.ends_with("word_embeddings.weight")) value[*config.padToken].zero_();
+  if (config.firstPosition > 0 && tensor.name.ends_with("position_embeddings.weight")) value[*config.padToken].zero_();
   if (config.sinusoidalPositions && tensor.name.ends_with("position_embeddings.weight")) fillSinusoids(value);
   return value;
 }
 
 }  // namespace
 
-std::vector<std::string> loadWeights(const Parameters& parameters, const ModelConfig& config,
-                                     const std::vector<std::filesystem::path>& files, bool ignoreMismatchedSizes,
-                                     RandomKey randomness) {
-  std::map<std::string, NamedTensor> wanted;
-  for (const NamedTensor& tensor : parameters.named()) wanted.emplace(canonicalName(tensor.name, config), tensor);
-
-  bool encoderFound = false;
+StartingWeights::StartingWeights(const ModelConfig& config, const std::vector<std::filesystem::path>& files,
+                                 bool ignoreMismatchedSizes, RandomKey randomness)
+    : config_(config), ignoreMismatchedSizes_(ignoreMismatchedSizes), randomness_(randomness) {
   for (const std::filesystem::path& path : files) {
-    const SafetensorsFile file(path);
-    for (const auto& [name, entry] : file.entries()) {
-      const auto match = wanted.find(canonicalName(name, config));
-      if (match == wanted.end()) continue;
-      encoderFound |= match->second.name.starts_with(config.names.layers);
-      const at::Tensor& value = match->second.value;
-      if (value.sizes() == entry.shape) {
-        value.copy_(file.read(name));
-        wanted.erase(match);
-      } else if (!ignoreMismatchedSizes) {
-        throw std::runtime_error(c10::str(name, " is ", at::IntArrayRef(entry.shape), " in ", path.string(),
-                                          ", and this job's config and labels make it ", value.sizes(),
-                                          "; set ignore_mismatched_sizes to start it from random weights"));
-      }
-    }
+    const SafetensorsFile& file = files_.emplace_back(path);
+    for (const auto& [name, entry] : file.entries()) stored_.try_emplace(canonicalName(name, config), &file, name);
   }
-  if (!files.empty() && !encoderFound) {
+  if (!files.empty() &&
+      !stored_.contains(canonicalName(config.names.layers + "0." + config.names.query + ".weight", config))) {
     throw std::runtime_error(files.front().string() + " has none of the layers of a " + config.modelType +
                              " model, which is what the config describes");
   }
-
-  std::vector<std::string> random;
-  for (const auto& [key, tensor] : wanted) {
-    tensor.value.copy_(initialValue(tensor, config, randomness));
-    random.push_back(tensor.name);
-  }
-  parameters.refreshRounded();
-  return random;
 }
 
-void saveWeights(const Parameters& parameters, const std::filesystem::path& file) {
-  std::map<std::string, at::Tensor> tensors;
-  for (const NamedTensor& tensor : parameters.named()) tensors.emplace(tensor.name, tensor.value);
-  writeSafetensors(file, tensors);
+at::Tensor StartingWeights::valueOf(const Slot& slot) {
+  if (const auto found = stored_.find(canonicalName(slot.name, config_)); found != stored_.end()) {
+    const auto& [file, name] = found->second;
+    const std::vector<int64_t>& shape = file->entries().at(name).shape;
+    if (shape == slot.shape) return file->read(name);
+    if (!ignoreMismatchedSizes_) {
+      throw std::runtime_error(c10::str(name, " is ", at::IntArrayRef(shape), " in ", file->path().string(),
+                                        ", and this job's config and labels make it ", at::IntArrayRef(slot.shape),
+                                        "; set ignore_mismatched_sizes to start it from random weights"));
+    }
+  }
+  randomNames_.insert(slot.name);
+  return initialValue(slot, config_, randomness_);
 }
 
 }  // namespace muster::trainer

@@ -88,7 +88,7 @@ void SafetensorsFile::refuse(const std::string& cause) const {
   throw std::runtime_error("cannot read " + path_.string() + " as safetensors: " + cause);
 }
 
-void writeSafetensors(const std::filesystem::path& path, const std::map<std::string, at::Tensor>& tensors) {
+void writeSafetensors(const std::filesystem::path& path, const Tensors& tensors) {
   Json header;
   header["__metadata__"]["format"] = "pt";
   uint64_t dataSize = 0;

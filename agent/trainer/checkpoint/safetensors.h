@@ -13,6 +13,8 @@
 
 namespace muster::trainer {
 
+using Tensors = std::map<std::string, at::Tensor>;
+
 class SafetensorsFile {
  public:
   struct Entry {
@@ -25,6 +27,7 @@ class SafetensorsFile {
   // Reads the header, and checks that every tensor lies within the file.
   explicit SafetensorsFile(std::filesystem::path path);
 
+  const std::filesystem::path& path() const { return path_; }
   const std::map<std::string, Entry>& entries() const { return entries_; }
 
   // A floating-point tensor, on the CPU, in the type in which it is stored.
@@ -40,6 +43,6 @@ class SafetensorsFile {
 };
 
 // Stores the tensors, from any device, in fp32. A failure leaves the file as it was.
-void writeSafetensors(const std::filesystem::path& path, const std::map<std::string, at::Tensor>& tensors);
+void writeSafetensors(const std::filesystem::path& path, const Tensors& tensors);
 
 }  // namespace muster::trainer

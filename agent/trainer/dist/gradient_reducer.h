@@ -5,34 +5,44 @@
 
 #include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "agent/trainer/dist/group.h"
 
 namespace muster::trainer {
 
-// Serves one step, which ends with finalFrom(0) and Group::finishSums. The backward pass fills the buffer from its end.
+// Serves one step, which ends with `finish`. The backward pass fills the buffer from its end.
 // The buckets are fixed, so a rank that has no rows sends the same ones as the others.
 class GradientReducer {
  public:
   static constexpr int64_t kBucketSize = 4U << 20U;  // Elements: 16 MiB.
 
-  GradientReducer(Group& group, at::Tensor gradients)
-      : group_(group), gradients_(std::move(gradients)), unsent_(gradients_.numel()) {}
+  GradientReducer(Group& group, at::Tensor gradients, at::ScalarType wireType)
+      : group_(group), gradients_(std::move(gradients)), wireType_(wireType), unsent_(gradients_.numel()) {}
 
   // The gradients from `offset` to the end will not change again in this step.
   void finalFrom(int64_t offset) {
     while (unsent_ > 0) {
       const int64_t begin = std::max<int64_t>(0, unsent_ - kBucketSize);
       if (begin < offset) return;
-      group_.startSum(gradients_.slice(0, begin, unsent_));
+      const at::Tensor bucket = gradients_.slice(0, begin, unsent_);
+      group_.startSum(sent_.emplace_back(bucket, bucket.to(wireType_)).second);
       unsent_ = begin;
     }
+  }
+
+  void finish() {
+    finalFrom(0);
+    group_.finishSums();
+    for (const auto& [bucket, sum] : sent_) bucket.copy_(sum);
   }
 
  private:
   Group& group_;
   at::Tensor gradients_;
+  at::ScalarType wireType_;
   int64_t unsent_;
+  std::vector<std::pair<at::Tensor, at::Tensor>> sent_;  // In fp32 the two are one.
 };
 
 }  // namespace muster::trainer

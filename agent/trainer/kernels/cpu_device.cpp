@@ -22,7 +22,6 @@ class FinishedDownload final : public Download {
   explicit FinishedDownload(const std::vector<at::Tensor>& tensors) {
     for (const at::Tensor& tensor : tensors) copies_.push_back(tensor.clone());
   }
-  bool ready() const override { return true; }
   const std::vector<at::Tensor>& get() override { return copies_; }
 
  private:
@@ -44,12 +43,12 @@ void inParallel(int64_t count, const Function& function) {
 }
 
 // Fixed chunks make the sum independent of the number of threads, in which replicas may differ.
-float norm(const float* values, int64_t size) {
+double norm(const float* values, int64_t size) {
   std::vector<double> sums((size + kChunk - 1) / kChunk);
   inParallel(static_cast<int64_t>(sums.size()), [&](int64_t chunk) {
     sums[chunk] = cpu::sumOfSquares(values, chunk * kChunk, std::min(size, (chunk + 1) * kChunk));
   });
-  return static_cast<float>(std::sqrt(std::accumulate(sums.begin(), sums.end(), 0.0)));
+  return std::sqrt(std::accumulate(sums.begin(), sums.end(), 0.0));
 }
 
 class CpuDevice final : public Device {
@@ -134,15 +133,41 @@ class CpuDevice final : public Device {
     return qkvGradient.to(contextGradient.scalar_type());
   }
 
-  void update(const UpdateBuffers& buffers, const at::Tensor& rounded, const UpdateSettings& settings,
-              UpdateState* state) override {
-    state->plan(norm(buffers.gradients, buffers.size), settings);
-    if (state->skipped) {
+  at::Tensor norms(const std::vector<at::Tensor>& tensors) override {
+    std::vector<double> found;
+    found.reserve(tensors.size());
+    for (const at::Tensor& tensor : tensors) found.push_back(norm(tensor.data_ptr<float>(), tensor.numel()));
+    return uploadValues(found);
+  }
+
+  void plan(const float* scaledGradientNorm, const UpdateSettings& settings, UpdateState* state) override {
+    state->plan(*scaledGradientNorm, settings);
+  }
+
+  void adamw(const UpdateBuffers& buffers, const at::Tensor& rounded, const UpdateState* state) override {
+    update(buffers, rounded, *state,
+           [&](int64_t begin, int64_t end) { cpu::adamw(buffers, state->factors, begin, end); });
+  }
+
+  void lambDirections(const UpdateBuffers& buffers, const UpdateState* state) override {
+    update(buffers, {}, *state,
+           [&](int64_t begin, int64_t end) { cpu::lambDirections(buffers, state->factors, begin, end); });
+  }
+
+  void lambSteps(const UpdateBuffers& buffers, const at::Tensor& rounded, TrustRatios trust,
+                 const UpdateState* state) override {
+    update(buffers, rounded, *state,
+           [&](int64_t begin, int64_t end) { cpu::lambSteps(buffers, state->factors, trust, begin, end); });
+  }
+
+ private:
+  static void update(const UpdateBuffers& buffers, const at::Tensor& rounded, const UpdateState& state,
+                     const std::function<void(int64_t, int64_t)>& loop) {
+    if (state.skipped) {
       std::fill_n(buffers.gradients, buffers.size, 0.0F);
       return;
     }
-    at::parallel_for(0, buffers.size, kChunk,
-                     [&](int64_t begin, int64_t end) { cpu::adamw(buffers, state->factors, begin, end); });
+    at::parallel_for(0, buffers.size, kChunk, loop);
     if (rounded.defined()) rounded.copy_(at::from_blob(buffers.weights, {buffers.size}, at::kFloat));
   }
 };

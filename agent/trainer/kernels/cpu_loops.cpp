@@ -30,10 +30,25 @@ MUSTER_VECTORISED double sumOfSquaresLoop(const float* values, int64_t begin, in
   return std::accumulate(sums.begin(), sums.end(), 0.0);
 }
 
-MUSTER_VECTORISED void adamwLoop(UpdateBuffers buffers, AdamWFactors factors, bool decayed, int64_t begin,
+MUSTER_VECTORISED void adamwLoop(UpdateBuffers buffers, UpdateFactors factors, bool decayed, int64_t begin,
                                  int64_t end) {
   for (int64_t i = begin; i < end; ++i) {
-    factors.apply(buffers.weights[i], buffers.gradients[i], buffers.means[i], buffers.squares[i], decayed);
+    factors.adamw(buffers.weights[i], buffers.gradients[i], buffers.means[i], buffers.squares[i], decayed);
+    buffers.gradients[i] = 0;
+  }
+}
+
+MUSTER_VECTORISED void lambDirectionsLoop(UpdateBuffers buffers, UpdateFactors factors, int64_t begin, int64_t end) {
+  for (int64_t i = begin; i < end; ++i) {
+    buffers.gradients[i] = factors.lambDirection(buffers.weights[i], buffers.gradients[i], buffers.means[i],
+                                                 buffers.squares[i], i >= buffers.firstDecayed);
+  }
+}
+
+MUSTER_VECTORISED void lambStepsLoop(UpdateBuffers buffers, UpdateFactors factors, float ratio, int64_t begin,
+                                     int64_t end) {
+  for (int64_t i = begin; i < end; ++i) {
+    factors.lambStep(buffers.weights[i], buffers.gradients[i], ratio);
     buffers.gradients[i] = 0;
   }
 }
@@ -46,10 +61,22 @@ void dropout(const float* input, float* output, Dropout mask, int64_t begin, int
 
 double sumOfSquares(const float* values, int64_t begin, int64_t end) { return sumOfSquaresLoop(values, begin, end); }
 
-void adamw(const UpdateBuffers& buffers, AdamWFactors factors, int64_t begin, int64_t end) {
+void adamw(const UpdateBuffers& buffers, UpdateFactors factors, int64_t begin, int64_t end) {
   const int64_t boundary = std::clamp(buffers.firstDecayed, begin, end);
   adamwLoop(buffers, factors, false, begin, boundary);
   adamwLoop(buffers, factors, true, boundary, end);
+}
+
+void lambDirections(const UpdateBuffers& buffers, UpdateFactors factors, int64_t begin, int64_t end) {
+  lambDirectionsLoop(buffers, factors, begin, end);
+}
+
+void lambSteps(const UpdateBuffers& buffers, UpdateFactors factors, TrustRatios trust, int64_t begin, int64_t end) {
+  for (int64_t tensor = trust.tensorAt(begin); begin < end; ++tensor) {
+    const int64_t boundary = tensor + 1 < trust.count ? std::min(trust.starts[tensor + 1], end) : end;
+    lambStepsLoop(buffers, factors, trust.ratios[tensor], begin, boundary);
+    begin = boundary;
+  }
 }
 
 }  // namespace muster::trainer::cpu

@@ -3,13 +3,15 @@
 
 #include <cstdint>
 
-#include "agent/trainer/kernels/adamw_math.h"
 #include "agent/trainer/kernels/random.h"
+#include "agent/trainer/kernels/update_math.h"
 
 namespace muster::trainer::cpu {
 
 void dropout(const float* input, float* output, Dropout mask, int64_t begin, int64_t end);
 double sumOfSquares(const float* values, int64_t begin, int64_t end);
-void adamw(const UpdateBuffers& buffers, AdamWFactors factors, int64_t begin, int64_t end);
+void adamw(const UpdateBuffers& buffers, UpdateFactors factors, int64_t begin, int64_t end);
+void lambDirections(const UpdateBuffers& buffers, UpdateFactors factors, int64_t begin, int64_t end);
+void lambSteps(const UpdateBuffers& buffers, UpdateFactors factors, TrustRatios trust, int64_t begin, int64_t end);
 
 }  // namespace muster::trainer::cpu

@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "agent/trainer/kernels/adamw_math.h"
 #include "agent/trainer/kernels/random.h"
+#include "agent/trainer/kernels/update_math.h"
 
 namespace muster::trainer {
 
@@ -34,7 +34,6 @@ struct Attention {
 class Download {
  public:
   virtual ~Download() = default;
-  virtual bool ready() const = 0;
   virtual const std::vector<at::Tensor>& get() = 0;
 };
 
@@ -62,10 +61,16 @@ class Device {
   virtual at::Tensor attendBackward(const at::Tensor& contextGradient, const Attention& attention,
                                     const Sequences& sequences, Dropout dropout) = 0;
 
-  // Plans and applies one AdamW update, and rounds the new weights into `rounded` if that is defined.
-  // `state` and `buffers` point to this device's memory.
-  virtual void update(const UpdateBuffers& buffers, const at::Tensor& rounded, const UpdateSettings& settings,
-                      UpdateState* state) = 0;
+  // The Euclidean norm of each of these contiguous fp32 tensors, in fp64.
+  virtual at::Tensor norms(const std::vector<at::Tensor>& tensors) = 0;
+
+  // The parts of a weight update, whose pointers are to this device's memory. `plan` comes first, and then `adamw` or
+  // both of LAMB's. Directions take the gradients' place. New weights also go to `rounded`, if that is defined.
+  virtual void plan(const float* scaledGradientNorm, const UpdateSettings& settings, UpdateState* state) = 0;
+  virtual void adamw(const UpdateBuffers& buffers, const at::Tensor& rounded, const UpdateState* state) = 0;
+  virtual void lambDirections(const UpdateBuffers& buffers, const UpdateState* state) = 0;
+  virtual void lambSteps(const UpdateBuffers& buffers, const at::Tensor& rounded, TrustRatios trust,
+                         const UpdateState* state) = 0;
 
   template <typename T>
   at::Tensor uploadValues(const std::vector<T>& values) {

@@ -132,9 +132,10 @@ class Values {
 };
 
 void readBert(const Values& values, ModelConfig& config) {
-  config.className = "BertForSequenceClassification";
-  config.names = {.base = "bert.",
-                  .layers = "bert.encoder.layer.",
+  const std::string base = config.modelType + ".";
+  config.family = "Bert";
+  config.names = {.base = base,
+                  .layers = base + "encoder.layer.",
                   .query = "attention.self.query",
                   .key = "attention.self.key",
                   .value = "attention.self.value",
@@ -143,7 +144,10 @@ void readBert(const Values& values, ModelConfig& config) {
                   .expand = "intermediate.dense",
                   .contract = "output.dense",
                   .outputNorm = "output.LayerNorm",
-                  .pooler = "bert.pooler.dense"};
+                  .pooler = base + "pooler.dense",
+                  .tokenTransform = "cls.predictions.transform.dense",
+                  .tokenNorm = "cls.predictions.transform.LayerNorm",
+                  .tokenBias = "cls.predictions.bias"};
   for (const char* key : {"is_decoder", "add_cross_attention"}) {
     if (values[key] != false) values.refuse(key, "the built-in trainer has only encoders");
   }
@@ -165,8 +169,17 @@ void readBert(const Values& values, ModelConfig& config) {
       values["classifier_dropout"].is_null() ? config.hiddenDropout : values.fraction("classifier_dropout");
 }
 
+void readRoberta(const Values& values, ModelConfig& config) {
+  readBert(values, config);
+  config.family = "Roberta";
+  config.names.tokenTransform = "lm_head.dense";
+  config.names.tokenNorm = "lm_head.layer_norm";
+  config.names.tokenBias = "lm_head.bias";
+  config.firstPosition = values.count("pad_token_id", 0) + 1;
+}
+
 void readDistilBert(const Values& values, ModelConfig& config) {
-  config.className = "DistilBertForSequenceClassification";
+  config.family = "DistilBert";
   config.names = {.base = "distilbert.",
                   .layers = "distilbert.transformer.layer.",
                   .query = "attention.q_lin",
@@ -177,7 +190,10 @@ void readDistilBert(const Values& values, ModelConfig& config) {
                   .expand = "ffn.lin1",
                   .contract = "ffn.lin2",
                   .outputNorm = "output_layer_norm",
-                  .pooler = "pre_classifier"};
+                  .pooler = "pre_classifier",
+                  .tokenTransform = "vocab_transform",
+                  .tokenNorm = "vocab_layer_norm",
+                  .tokenBias = "vocab_projector.bias"};
   config.hiddenSize = values.count("dim");
   config.intermediateSize = values.count("hidden_dim");
   config.layers = values.count("n_layers", 1, kMostLayers);
@@ -209,14 +225,20 @@ ModelConfig readModelConfig(const std::filesystem::path& file, const std::map<st
   if (config.modelType == "bert") {
     values.complete(kBertDefaults, {}, overrides);
     readBert(values, config);
+  } else if (config.modelType == "roberta") {
+    Json defaults = Json::parse(kBertDefaults);
+    defaults.update({{"vocab_size", 50265}, {"pad_token_id", 1}});
+    values.complete(defaults.dump().c_str(), {}, overrides);
+    readRoberta(values, config);
   } else if (config.modelType == "distilbert") {
     values.complete(kDistilBertDefaults, kDistilBertAliases, overrides);
     readDistilBert(values, config);
   } else {
-    values.refuse("model_type", "the built-in trainer has bert and distilbert");
+    values.refuse("model_type", "the built-in trainer has bert, distilbert and roberta");
   }
   config.vocabularySize = values.count("vocab_size");
-  config.positions = values.count("max_position_embeddings");
+  config.positions = values.count("max_position_embeddings", config.firstPosition + 1) - config.firstPosition;
+  config.tiedWords = values["tie_word_embeddings"] != false;
   config.initializerRange = values.positive("initializer_range");
   if (!values["pad_token_id"].is_null()) config.padToken = values.count("pad_token_id", 0, config.vocabularySize - 1);
   config.labels = labelsOf(values["id2label"]);
@@ -224,15 +246,22 @@ ModelConfig readModelConfig(const std::filesystem::path& file, const std::map<st
   return config;
 }
 
-std::string classifierConfigText(const ModelConfig& config, const std::vector<std::string>& labels) {
+std::string savedConfigText(const ModelConfig& config, data::Objective objective,
+                            const std::vector<std::string>& labels) {
+  using enum data::Objective;
+  static const std::map<data::Objective, std::string> kHeads = {{Classification, "ForSequenceClassification"},
+                                                                {MultipleChoice, "ForMultipleChoice"},
+                                                                {MaskedTokens, "ForMaskedLM"},
+                                                                {MaskedTokensAndNextSentence, "ForPreTraining"}};
   Json document = Json::parse(config.document);
   // These describe the model that this one started from.
   for (const char* key : {"_name_or_path", "_num_labels", "num_labels", "id2label", "label2id", "finetuning_task",
-                          "torch_dtype", "transformers_version"}) {
+                          "problem_type", "torch_dtype", "transformers_version"}) {
     document.erase(key);
   }
-  document["architectures"] = Json::array({config.className});
+  document["architectures"] = Json::array({config.family + kHeads.at(objective)});
   document["dtype"] = "float32";
+  if (objective != Classification) return toText(document, 2) + "\n";
   document["problem_type"] = labels.empty() ? "regression" : "single_label_classification";
   const std::vector<std::string> outputs = labels.empty() ? std::vector<std::string>{"LABEL_0"} : labels;
   for (size_t id = 0; id < outputs.size(); ++id) {

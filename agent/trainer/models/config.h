@@ -1,4 +1,4 @@
-// A model's config.json: BERT's or DistilBERT's, read into one set of names.
+// A model's config.json: BERT's, RoBERTa's or DistilBERT's, read into one set of names.
 #pragma once
 
 #include <cstdint>
@@ -7,6 +7,8 @@
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "agent/trainer/data/task.h"
 
 namespace muster::trainer {
 
@@ -19,16 +21,18 @@ struct WeightNames {
   std::string query, key, value, attentionOutput, attentionNorm;
   std::string expand, contract, outputNorm;
   std::string pooler;
+  std::string tokenTransform, tokenNorm, tokenBias;  // The masked-language head's.
 };
 
 struct ModelConfig {
   std::string modelType;
-  std::string className;
+  std::string family;  // Starts the names of Transformers' classes.
   WeightNames names;
 
   int64_t vocabularySize = 0;
-  int64_t positions = 0;
-  int64_t tokenTypes = 0;  // 0 for a model that has none.
+  int64_t positions = 0;      // Those that tokens can have.
+  int64_t firstPosition = 0;  // The row of the first in their table.
+  int64_t tokenTypes = 0;     // 0 for a model that has none.
   int64_t hiddenSize = 0;
   int64_t intermediateSize = 0;
   int64_t layers = 0;
@@ -39,6 +43,7 @@ struct ModelConfig {
   double normEpsilon = 1e-12;
   double initializerRange = 0.02;
   bool sinusoidalPositions = false;
+  bool tiedWords = true;
 
   float hiddenDropout = 0;
   float attentionDropout = 0;
@@ -52,7 +57,8 @@ struct ModelConfig {
 // Keys that the file lacks have Transformers' defaults. Throws, naming the file or the override at fault.
 ModelConfig readModelConfig(const std::filesystem::path& file, const std::map<std::string, std::string>& overrides);
 
-// The config.json of this model as a sequence classifier. No labels means regression.
-std::string classifierConfigText(const ModelConfig& config, const std::vector<std::string>& labels);
+// The config.json of this model with the head for this objective. Classification without labels is regression.
+std::string savedConfigText(const ModelConfig& config, data::Objective objective,
+                            const std::vector<std::string>& labels);
 
 }  // namespace muster::trainer

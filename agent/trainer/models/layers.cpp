@@ -79,28 +79,32 @@ at::Tensor LayerNorm::backward(const at::Tensor& gradient, const Tape& tape) con
   return inputGradient;
 }
 
-Embeddings::Embeddings(Parameters& parameters, const ModelConfig& config)
+const Parameter& Embeddings::declareWords(Parameters& parameters, const ModelConfig& config) {
+  return declareTable(parameters, config, "word", config.vocabularySize);
+}
+
+Embeddings::Embeddings(Parameters& parameters, const ModelConfig& config, const Parameter& words)
     : config_(config),
-      words_(declareTable(parameters, config, "word", config.vocabularySize)),
-      positions_(declareTable(parameters, config, "position", config.positions)),
+      words_(words),
+      positions_(declareTable(parameters, config, "position", config.firstPosition + config.positions)),
       types_(config.tokenTypes > 0 ? &declareTable(parameters, config, "token_type", config.tokenTypes) : nullptr),
       norm_(parameters, config.names.base + "embeddings.LayerNorm", config) {}
 
 at::Tensor Embeddings::forward(const Pass& pass, Tape& tape) const {
   const at::Tensor sum = words_.value.index_select(0, pass.tokens.ids);
   if (types_ != nullptr) sum.add_(types_->value.index_select(0, pass.tokens.typeIds));
-  sum.add_(positions_.value.index_select(0, pass.tokens.sequences.positions));
+  sum.add_(positions_.value.slice(0, config_.firstPosition).index_select(0, pass.tokens.sequences.positions));
   return pass.device.dropout(norm_.forward(sum, tape), pass.dropoutAt(Embedded, config_.hiddenDropout));
 }
 
 void Embeddings::backward(const Pass& pass, const at::Tensor& gradient, const Tape& tape) const {
   const at::Tensor sumGradient =
       norm_.backward(pass.device.dropout(gradient, pass.dropoutAt(Embedded, config_.hiddenDropout)), tape);
-  words_.gradient.index_add_(0, pass.tokens.ids, sumGradient);
-  // No batch is padded, but a text may spell the token out, and Transformers never trains it.
-  if (config_.padToken) words_.gradient[*config_.padToken].zero_();
   if (types_ != nullptr) types_->gradient.index_add_(0, pass.tokens.typeIds, sumGradient);
-  positions_.gradient.index_add_(0, pass.tokens.sequences.positions, sumGradient);
+  positions_.gradient.slice(0, config_.firstPosition).index_add_(0, pass.tokens.sequences.positions, sumGradient);
+  // No batch is padded, but a text may spell the token out, and Transformers never trains it as an input.
+  if (config_.padToken) sumGradient.masked_fill_(pass.tokens.ids.eq(*config_.padToken).unsqueeze(1), 0);
+  words_.gradient.index_add_(0, pass.tokens.ids, sumGradient);
 }
 
 EncoderLayer::EncoderLayer(Parameters& parameters, const ModelConfig& config, int64_t index)

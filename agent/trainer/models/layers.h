@@ -44,6 +44,7 @@ class Linear {
  public:
   // Several names make one product of several of Transformers' layers, each with `outputs` outputs.
   Linear(Parameters& parameters, const std::vector<std::string>& names, int64_t inputs, int64_t outputs);
+  Linear(const Parameter& weight, const Parameter& bias) : weight_(weight), bias_(bias) {}
 
   at::ScalarType computeType() const { return weight_.compute.scalar_type(); }
   int64_t offset() const { return weight_.offset; }
@@ -77,7 +78,9 @@ class Embeddings {
  public:
   using Tape = LayerNorm::Tape;
 
-  Embeddings(Parameters& parameters, const ModelConfig& config);
+  // The words' table is apart, because a masked-language head shares it.
+  static const Parameter& declareWords(Parameters& parameters, const ModelConfig& config);
+  Embeddings(Parameters& parameters, const ModelConfig& config, const Parameter& words);
 
   at::Tensor forward(const Pass& pass, Tape& tape) const;
   void backward(const Pass& pass, const at::Tensor& gradient, const Tape& tape) const;

@@ -11,45 +11,43 @@ constexpr int64_t kAlignment = 128;
 
 }  // namespace
 
+at::Tensor Slot::in(const at::Tensor& buffer) const {
+  return buffer.narrow(0, offset, c10::multiply_integers(shape)).view(shape);
+}
+
 const Parameter& Parameters::declare(std::vector<std::string> names, std::vector<int64_t> shape, Role role) {
   return parameters_.emplace_back(Parameter{.names = std::move(names), .shape = std::move(shape), .role = role});
 }
 
-void Parameters::allocate(at::Device device, at::ScalarType computeType) {
-  int64_t size = 0;
+void Parameters::arrange() {
   for (const bool matrices : {false, true}) {
-    if (matrices) firstMatrix_ = size;
+    if (matrices) firstMatrix_ = size_;
     for (Parameter& parameter : parameters_) {
       if ((parameter.role == Role::Matrix) != matrices) continue;
-      parameter.offset = size;
-      size += (c10::multiply_integers(parameter.shape) + kAlignment - 1) / kAlignment * kAlignment;
+      parameter.offset = size_;
+      std::vector<int64_t> shape = parameter.shape;
+      shape[0] /= std::ssize(parameter.names);
+      for (const std::string& name : parameter.names) {
+        slots_.push_back({name, parameter.role, shape, size_});
+        size_ += c10::multiply_integers(shape);
+      }
+      size_ = (size_ + kAlignment - 1) / kAlignment * kAlignment;
     }
   }
-  const auto zeros = [&](at::ScalarType type) { return at::zeros({size}, at::TensorOptions(type).device(device)); };
+}
+
+void Parameters::allocate(at::Device device, at::ScalarType computeType) {
+  const auto zeros = [&](at::ScalarType type) { return at::zeros({size_}, at::TensorOptions(type).device(device)); };
   values_ = zeros(at::kFloat);
   gradients_ = zeros(at::kFloat);
   if (computeType != at::kFloat) rounded_ = zeros(computeType);
 
   for (Parameter& parameter : parameters_) {
-    const auto viewOf = [&](const at::Tensor& buffer) {
-      return buffer.narrow(0, parameter.offset, c10::multiply_integers(parameter.shape)).view(parameter.shape);
-    };
-    parameter.value = viewOf(values_);
-    parameter.gradient = viewOf(gradients_);
-    parameter.compute = rounded_.defined() ? viewOf(rounded_) : parameter.value;
+    const Slot whole{.shape = parameter.shape, .offset = parameter.offset};
+    parameter.value = whole.in(values_);
+    parameter.gradient = whole.in(gradients_);
+    parameter.compute = rounded_.defined() ? whole.in(rounded_) : parameter.value;
   }
-}
-
-std::vector<NamedTensor> Parameters::named() const {
-  std::vector<NamedTensor> tensors;
-  for (const Parameter& parameter : parameters_) {
-    const auto count = static_cast<int64_t>(parameter.names.size());
-    const std::vector<at::Tensor> values = parameter.value.chunk(count);
-    const std::vector<at::Tensor> gradients = parameter.gradient.chunk(count);
-    for (int64_t i = 0; i < count; ++i)
-      tensors.push_back({parameter.names[i], parameter.role, values[i], gradients[i]});
-  }
-  return tensors;
 }
 
 void Parameters::refreshRounded() const {

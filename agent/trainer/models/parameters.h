@@ -26,19 +26,26 @@ struct Parameter {
   at::Tensor gradient;
 };
 
-// One tensor as Transformers has it.
-struct NamedTensor {
+// Where one tensor, as Transformers has it, lies in any of the flat buffers.
+struct Slot {
   std::string name;
   Role role;
-  at::Tensor value;
-  at::Tensor gradient;
+  std::vector<int64_t> shape;
+  int64_t offset;
+
+  at::Tensor in(const at::Tensor& buffer) const;
 };
 
 class Parameters {
  public:
-  // The result stays where it is. Its tensors exist after allocate.
+  // The result stays where it is. It has its offset after arrange, and its tensors after allocate.
   const Parameter& declare(std::vector<std::string> names, std::vector<int64_t> shape, Role role);
+  void arrange();
   void allocate(at::Device device, at::ScalarType computeType);
+
+  int64_t size() const { return size_; }
+  // By rising offset.
+  const std::vector<Slot>& slots() const { return slots_; }
 
   const at::Tensor& values() const { return values_; }
   const at::Tensor& gradients() const { return gradients_; }
@@ -46,13 +53,13 @@ class Parameters {
   const at::Tensor& rounded() const { return rounded_; }
   int64_t firstMatrix() const { return firstMatrix_; }
 
-  std::vector<NamedTensor> named() const;
-
   // Call after writing to the values.
   void refreshRounded() const;
 
  private:
   std::deque<Parameter> parameters_;
+  std::vector<Slot> slots_;
+  int64_t size_ = 0;
   at::Tensor values_;
   at::Tensor gradients_;
   at::Tensor rounded_;

@@ -7,8 +7,9 @@
 #include <ATen/cuda/CUDAEvent.h>
 #include <ATen/cuda/CUDAGeneratorImpl.h>
 #include <ATen/cuda/Exceptions.h>
+#include <ATen/ops/_foreach_norm.h>
 #include <ATen/ops/empty.h>
-#include <ATen/ops/linalg_vector_norm.h>
+#include <ATen/ops/stack.h>
 
 #include <mutex>
 #include <stdexcept>
@@ -27,13 +28,16 @@ at::Tensor pinnedLike(const at::Tensor& tensor) {
 
 cudaDataType elementType(const at::Tensor& tensor) { return at::cuda::ScalarTypeToCudaDataType(tensor.scalar_type()); }
 
+cuda::RoundedCopy roundedCopy(const at::Tensor& rounded) {
+  return rounded.defined() ? cuda::RoundedCopy{rounded.data_ptr(), elementType(rounded)} : cuda::RoundedCopy{};
+}
+
 class CudaDownload final : public Download {
  public:
   explicit CudaDownload(const std::vector<at::Tensor>& tensors) {
     for (const at::Tensor& tensor : tensors) copies_.push_back(pinnedLike(tensor).copy_(tensor, /*non_blocking=*/true));
     copied_.record();
   }
-  bool ready() const override { return copied_.query(); }
   const std::vector<at::Tensor>& get() override {
     copied_.synchronize();
     return copies_;
@@ -110,13 +114,26 @@ class CudaDevice final : public Device {
     return cuda::attendBackward(contextGradient, attention, sequences, dropout.probability, ampereOrLater());
   }
 
-  void update(const UpdateBuffers& buffers, const at::Tensor& rounded, const UpdateSettings& settings,
-              UpdateState* state) override {
-    const at::Tensor norm = at::linalg_vector_norm(
-        at::from_blob(buffers.gradients, {buffers.size}, at::TensorOptions(at::kFloat).device(location())));
-    C10_CUDA_CHECK(cuda::launchUpdate(buffers, rounded.defined() ? rounded.data_ptr() : nullptr,
-                                      rounded.defined() ? elementType(rounded) : CUDA_R_32F, norm.data_ptr<float>(),
-                                      settings, state, c10::cuda::getCurrentCUDAStream()));
+  at::Tensor norms(const std::vector<at::Tensor>& tensors) override {
+    return at::stack(at::_foreach_norm(tensors, 2)).to(at::kDouble);
+  }
+
+  void plan(const float* scaledGradientNorm, const UpdateSettings& settings, UpdateState* state) override {
+    C10_CUDA_CHECK(cuda::launchPlan(scaledGradientNorm, settings, state, c10::cuda::getCurrentCUDAStream()));
+  }
+
+  void adamw(const UpdateBuffers& buffers, const at::Tensor& rounded, const UpdateState* state) override {
+    C10_CUDA_CHECK(cuda::launchAdamW(buffers, roundedCopy(rounded), state, c10::cuda::getCurrentCUDAStream()));
+  }
+
+  void lambDirections(const UpdateBuffers& buffers, const UpdateState* state) override {
+    C10_CUDA_CHECK(cuda::launchLambDirections(buffers, state, c10::cuda::getCurrentCUDAStream()));
+  }
+
+  void lambSteps(const UpdateBuffers& buffers, const at::Tensor& rounded, TrustRatios trust,
+                 const UpdateState* state) override {
+    C10_CUDA_CHECK(
+        cuda::launchLambSteps(buffers, roundedCopy(rounded), trust, state, c10::cuda::getCurrentCUDAStream()));
   }
 
  private:

@@ -49,15 +49,32 @@ __global__ void adamwKernel(UpdateBuffers buffers, T* rounded, const UpdateState
   buffers.gradients[i] = 0;
   if (state->skipped) return;
 
-  const AdamWFactors factors = state->factors;
+  const UpdateFactors factors = state->factors;
   float weight = buffers.weights[i];
   float mean = buffers.means[i];
   float square = buffers.squares[i];
-  factors.apply(weight, gradient, mean, square, i >= buffers.firstDecayed);
+  factors.adamw(weight, gradient, mean, square, i >= buffers.firstDecayed);
   buffers.weights[i] = weight;
   buffers.means[i] = mean;
   buffers.squares[i] = square;
   if (rounded != nullptr) rounded[i] = static_cast<T>(weight);
+}
+
+__global__ void lambDirectionsKernel(UpdateBuffers buffers, const UpdateState* state) {
+  const int64_t i = elementIndex();
+  if (i >= buffers.size || state->skipped) return;
+  buffers.gradients[i] = state->factors.lambDirection(buffers.weights[i], buffers.gradients[i], buffers.means[i],
+                                                      buffers.squares[i], i >= buffers.firstDecayed);
+}
+
+template <typename T>
+__global__ void lambStepsKernel(UpdateBuffers buffers, T* rounded, TrustRatios trust, const UpdateState* state) {
+  const int64_t i = elementIndex();
+  if (i >= buffers.size) return;
+  if (!state->skipped)
+    state->factors.lambStep(buffers.weights[i], buffers.gradients[i], trust.ratios[trust.tensorAt(i)]);
+  buffers.gradients[i] = 0;
+  if (rounded != nullptr) rounded[i] = static_cast<T>(buffers.weights[i]);
 }
 
 }  // namespace
@@ -71,13 +88,31 @@ cudaError_t launchDropout(const void* input, void* output, cudaDataType type, in
   });
 }
 
-cudaError_t launchUpdate(const UpdateBuffers& buffers, void* rounded, cudaDataType roundedType,
-                         const float* scaledGradientNorm, const UpdateSettings& settings, UpdateState* state,
-                         cudaStream_t stream) {
+cudaError_t launchPlan(const float* scaledGradientNorm, const UpdateSettings& settings, UpdateState* state,
+                       cudaStream_t stream) {
   planKernel<<<1, 1, 0, stream>>>(scaledGradientNorm, settings, state);
-  return withElementType(roundedType, [&](auto element) {
+  return cudaGetLastError();
+}
+
+cudaError_t launchAdamW(const UpdateBuffers& buffers, RoundedCopy rounded, const UpdateState* state,
+                        cudaStream_t stream) {
+  return withElementType(rounded.type, [&](auto element) {
     using T = decltype(element);
-    adamwKernel<<<blocksFor(buffers.size), kThreads, 0, stream>>>(buffers, static_cast<T*>(rounded), state);
+    adamwKernel<<<blocksFor(buffers.size), kThreads, 0, stream>>>(buffers, static_cast<T*>(rounded.values), state);
+  });
+}
+
+cudaError_t launchLambDirections(const UpdateBuffers& buffers, const UpdateState* state, cudaStream_t stream) {
+  lambDirectionsKernel<<<blocksFor(buffers.size), kThreads, 0, stream>>>(buffers, state);
+  return cudaGetLastError();
+}
+
+cudaError_t launchLambSteps(const UpdateBuffers& buffers, RoundedCopy rounded, TrustRatios trust,
+                            const UpdateState* state, cudaStream_t stream) {
+  return withElementType(rounded.type, [&](auto element) {
+    using T = decltype(element);
+    lambStepsKernel<<<blocksFor(buffers.size), kThreads, 0, stream>>>(buffers, static_cast<T*>(rounded.values), trust,
+                                                                      state);
   });
 }
 

@@ -5,8 +5,8 @@
 
 #include <cstdint>
 
-#include "agent/trainer/kernels/adamw_math.h"
 #include "agent/trainer/kernels/random.h"
+#include "agent/trainer/kernels/update_math.h"
 
 namespace muster::trainer::cuda {
 
@@ -14,9 +14,18 @@ namespace muster::trainer::cuda {
 cudaError_t launchDropout(const void* input, void* output, cudaDataType type, int64_t size, Dropout mask,
                           cudaStream_t stream);
 
-// `rounded` is null where `roundedType` is CUDA_R_32F.
-cudaError_t launchUpdate(const UpdateBuffers& buffers, void* rounded, cudaDataType roundedType,
-                         const float* scaledGradientNorm, const UpdateSettings& settings, UpdateState* state,
-                         cudaStream_t stream);
+// Where the weights also go in 16 bits, if anywhere.
+struct RoundedCopy {
+  void* values = nullptr;
+  cudaDataType type = CUDA_R_32F;
+};
+
+cudaError_t launchPlan(const float* scaledGradientNorm, const UpdateSettings& settings, UpdateState* state,
+                       cudaStream_t stream);
+cudaError_t launchAdamW(const UpdateBuffers& buffers, RoundedCopy rounded, const UpdateState* state,
+                        cudaStream_t stream);
+cudaError_t launchLambDirections(const UpdateBuffers& buffers, const UpdateState* state, cudaStream_t stream);
+cudaError_t launchLambSteps(const UpdateBuffers& buffers, RoundedCopy rounded, TrustRatios trust,
+                            const UpdateState* state, cudaStream_t stream);
 
 }  // namespace muster::trainer::cuda

@@ -1,4 +1,5 @@
-// The arithmetic of one weight update: unscaling, clipping, the loss scale's rule, and AdamW as PyTorch defines it.
+// The arithmetic of one weight update: unscaling, clipping, the loss scale's rule, AdamW as PyTorch defines it, and
+// LAMB as ONNX Runtime does.
 #pragma once
 
 #include <cmath>
@@ -20,24 +21,45 @@ struct UpdateSettings {
   double epsilon = 1e-8;
   double weightDecay = 0;
   double maxGradientNorm = 0;  // 0 turns clipping off.
+  bool biasCorrection = true;
   bool dynamicLossScale = false;
 };
 
 // What updating one element takes.
-struct AdamWFactors {
+struct UpdateFactors {
   float gradient;  // Unscales and clips.
-  float decay;
+  float rate;
+  float weightDecay;
+  float decay;  // What AdamW leaves of a weight.
   float meanRate;
   float squareRate;
-  float stepSize;
+  float meanCorrection;
   float squareCorrection;
+  float stepSize;  // The rate times meanCorrection.
   float epsilon;
 
-  MUSTER_PORTABLE void apply(float& weight, float rawGradient, float& mean, float& square, bool decayed) const {
+  MUSTER_PORTABLE void adamw(float& weight, float rawGradient, float& mean, float& square, bool decayed) const {
+    const float divisor = average(rawGradient, mean, square);
+    weight = weight * (decayed ? decay : 1.0F) - stepSize * mean / divisor;
+  }
+
+  MUSTER_PORTABLE float lambDirection(float weight, float rawGradient, float& mean, float& square, bool decayed) const {
+    const float divisor = average(rawGradient, mean, square);
+    return meanCorrection * mean / divisor + (decayed ? weightDecay : 0.0F) * weight;
+  }
+
+  MUSTER_PORTABLE void lambStep(float& weight, float direction, float trustRatio) const {
+    const float moved = weight - rate * trustRatio * direction;
+    weight = std::isfinite(moved) ? moved : weight;
+  }
+
+ private:
+  // Returns what the mean is divided by.
+  MUSTER_PORTABLE float average(float rawGradient, float& mean, float& square) const {
     const float g = rawGradient * gradient;
     mean += meanRate * (g - mean);
     square += squareRate * (g * g - square);
-    weight = weight * (decayed ? decay : 1.0F) - stepSize * mean / (sqrtf(square) * squareCorrection + epsilon);
+    return sqrtf(square) * squareCorrection + epsilon;
   }
 };
 
@@ -51,7 +73,7 @@ struct UpdateState {
   float usedLossScale = 1;
   float gradientNorm = 0;  // Unscaled, before clipping.
   bool skipped = false;    // The gradients were not finite.
-  AdamWFactors factors{};
+  UpdateFactors factors{};
 
   MUSTER_PORTABLE void plan(float scaledNorm, const UpdateSettings& settings) {
     usedLossScale = lossScale;
@@ -66,8 +88,13 @@ struct UpdateState {
     factors.decay = static_cast<float>(1 - settings.learningRate * settings.weightDecay);
     factors.meanRate = static_cast<float>(1 - settings.beta1);
     factors.squareRate = static_cast<float>(1 - settings.beta2);
-    factors.stepSize = static_cast<float>(settings.learningRate / (1 - pow(settings.beta1, updates)));
-    factors.squareCorrection = static_cast<float>(1 / sqrt(1 - pow(settings.beta2, updates)));
+    const double meanShare = settings.biasCorrection ? 1 - pow(settings.beta1, updates) : 1;
+    const double squareShare = settings.biasCorrection ? 1 - pow(settings.beta2, updates) : 1;
+    factors.rate = static_cast<float>(settings.learningRate);
+    factors.weightDecay = static_cast<float>(settings.weightDecay);
+    factors.meanCorrection = static_cast<float>(1 / meanShare);
+    factors.squareCorrection = static_cast<float>(1 / sqrt(squareShare));
+    factors.stepSize = static_cast<float>(settings.learningRate / meanShare);
     factors.epsilon = static_cast<float>(settings.epsilon);
   }
 
@@ -91,6 +118,22 @@ struct UpdateBuffers {
   float* squares;
   int64_t size;
   int64_t firstDecayed;  // Weight decay applies from here on.
+};
+
+// A trust ratio for each tensor of those buffers.
+struct TrustRatios {
+  const int64_t* starts;  // Rising from 0. A tensor's range takes in the gap after it.
+  const float* ratios;
+  int64_t count;
+
+  MUSTER_PORTABLE int64_t tensorAt(int64_t element) const {
+    int64_t low = 0;
+    for (int64_t high = count; high - low > 1;) {
+      const int64_t middle = (low + high) / 2;
+      (starts[middle] <= element ? low : high) = middle;
+    }
+    return low;
+  }
 };
 
 }  // namespace muster::trainer

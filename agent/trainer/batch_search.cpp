@@ -1,0 +1,117 @@
+#include "agent/trainer/batch_search.h"
+
+#include <sys/resource.h>
+
+#include <fstream>
+
+#include "agent/trainer/errors.h"
+#include "agent/trainer/model_sources.h"
+#include "agent/trainer/pipeline/sharded_model.h"
+
+namespace muster::trainer {
+namespace {
+
+constexpr int64_t kLargestBatch = 65536;
+// The rest is for fragments, buffers between ranks, and the data.
+constexpr double kUsableShare = 0.9;
+
+// The bytes of a line such as "MemAvailable: 123 kB".
+double kernelFigure(const char* file, const std::string& name) {
+  std::ifstream lines(file);
+  for (std::string word; lines >> word;) {
+    if (double kibibytes = 0; word == name && lines >> kibibytes) return kibibytes * 1024;
+  }
+  throw std::runtime_error(std::string(file) + " has no " + name);
+}
+
+// Linux grants any allocation and kills the process later, unless it has a limit.
+void limitMemory(int localRanks) {
+  double available = kernelFigure("/proc/meminfo", "MemAvailable:");
+  for (const char* file : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
+    if (double limit = 0; std::ifstream(file) >> limit) {
+      available = std::min(available, limit - (localRanks * kernelFigure("/proc/self/status", "VmRSS:")));
+    }
+  }
+  rlimit limit{};
+  ::getrlimit(RLIMIT_DATA, &limit);
+  const double share = kernelFigure("/proc/self/status", "VmData:") + (kUsableShare * available / localRanks);
+  limit.rlim_cur = std::min(limit.rlim_cur, static_cast<rlim_t>(share));
+  ::setrlimit(RLIMIT_DATA, &limit);
+}
+
+Purpose purposeOf(const api::TrainerOptions& options) {
+  if (options.taskName == "swag") return {.objective = data::Objective::MultipleChoice, .choices = 4};
+  if (options.taskName == "mlm") return {.objective = data::Objective::MaskedTokens};
+  return {options.masksTokens() ? data::Objective::MaskedTokensAndNextSentence : data::Objective::Classification, 2};
+}
+
+data::PackedBatch fullRows(const api::TrainerOptions& options, const ShardedModel& model, int64_t rows) {
+  const int64_t length = std::min(options.maxSeqLength, model.config().positions);
+  const int64_t likely = std::llround(std::ceil(options.mlmProbability * static_cast<double>(length)));
+  const int64_t masked = options.masksTokens() ? std::min(likely, options.maxPredictionsPerSeq.value_or(length)) : 0;
+  data::PackedBatch batch{.longestSequence = length, .labels = std::vector<float>(rows)};
+  for (int64_t sequence = 0; sequence < rows * model.purpose().choices; ++sequence) {
+    for (int64_t position = 0; position < length; ++position) {
+      if (position > 0 && position <= masked) batch.maskedPlaces.push_back(std::ssize(batch.positions));
+      batch.positions.push_back(position);
+    }
+    batch.offsets.push_back(static_cast<int32_t>(batch.positions.size()));
+  }
+  batch.ids = batch.typeIds = std::vector<int64_t>(batch.positions.size());
+  batch.maskedIds.resize(batch.maskedPlaces.size());
+  return batch;
+}
+
+// The height of an update: as many micro-batches as this stage has in flight, and the backward pass of one.
+void rehearse(const ShardedModel& model, const data::PackedBatch& batch) {
+  const Model& stage = model.stage();
+  std::vector<Model::Tape> tapes(stage.isLast() ? 1 : model.grid().stageCount());
+  Signals signals;
+  for (Model::Tape& tape : tapes) {
+    signals =
+        stage.forward(batch, stage.isFirst() ? at::Tensor() : model.emptyHidden(batch).zero_(), RandomKey{}, tape);
+  }
+  Signals gradient = signals;
+  if (signals.tokenLogits.defined()) {
+    gradient.tokenLogits = Loss(signals.tokenLogits, model.device().uploadValues(batch.maskedIds)).logitGradient();
+  }
+  stage.backward(gradient, std::move(tapes.front()), nullptr);
+}
+
+bool fits(const api::TrainerOptions& options, const ShardedModel& model, int64_t rows) {
+  // Offsets among the tokens have 32 bits.
+  if (rows > kLargestBatch || rows * model.purpose().choices * options.maxSeqLength > INT32_MAX) return false;
+  try {
+    rehearse(model, fullRows(options, model, rows));
+    logInfo(std::to_string(rows) + " rows fit");
+    return true;
+  } catch (const std::exception& error) {
+    if (!isOutOfMemory(error)) throw;
+    return false;
+  }
+}
+
+}  // namespace
+
+int64_t findMaxBatchSize(const api::TrainerOptions& options, Device& device, Grid& grid, int localRanks) {
+  ModelConfig config = ModelSources(options, grid.world()).config();
+  if (device.location().is_cpu()) limitMemory(localRanks);
+  const ShardedModel model(options, device, grid, std::move(config), purposeOf(options));
+  const Optimizer optimizer = model.makeOptimizer();
+
+  int64_t fitting = 0;
+  int64_t tooLarge = 1;
+  while (fits(options, model, tooLarge)) fitting = std::exchange(tooLarge, 2 * tooLarge);
+  while (tooLarge - fitting > 1) {
+    const int64_t middle = (fitting + tooLarge) / 2;
+    (fits(options, model, middle) ? fitting : tooLarge) = middle;
+  }
+
+  const at::Tensor ofRanks = optimizer.means().new_zeros({grid.world().size()});
+  ofRanks[grid.world().rank()].fill_(fitting);
+  grid.world().startSum(ofRanks);
+  grid.world().finishSums();
+  return ofRanks.min().item<int64_t>();
+}
+
+}  // namespace muster::trainer

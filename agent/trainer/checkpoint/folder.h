@@ -1,0 +1,48 @@
+// One checkpoint on disk. It is a Hugging Face model folder with the optimizer's two averages beside the weights, under
+// the same names, and muster_state.json, which has the format's version, the RunState and every file's checksum.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+
+#include "agent/trainer/checkpoint/run_state.h"
+
+namespace muster::trainer {
+
+inline constexpr const char* kWeightsFile = "model.safetensors";
+inline constexpr const char* kMeansFile = "optimizer-means.safetensors";
+inline constexpr const char* kSquaresFile = "optimizer-squares.safetensors";
+
+// Says what is wrong with one that is torn or corrupt.
+struct DamagedCheckpoint : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+class CheckpointFolder {
+ public:
+  // Reads only the state. Throws DamagedCheckpoint, or std::runtime_error for a later version's.
+  explicit CheckpointFolder(std::filesystem::path path);
+
+  const std::filesystem::path& path() const { return path_; }
+  const RunState& state() const { return state_; }
+
+  // Reads every file. Throws DamagedCheckpoint.
+  void verify() const;
+
+ private:
+  std::filesystem::path path_;
+  RunState state_;
+  std::map<std::string, uint32_t> checksums_;
+};
+
+// `writeFiles` fills a hidden folder, which then takes the place of `path` in one step. A failure leaves `path` alone.
+void commitCheckpoint(const std::filesystem::path& path, const RunState& state,
+                      const std::function<void(const std::filesystem::path&)>& writeFiles);
+
+// No part of it is left under its name, even if the process is killed.
+void removeCheckpoint(const std::filesystem::path& path);
+
+// Removes what those two have left in a folder when they were killed.
+void removeDrafts(const std::filesystem::path& parent);
+
+}  // namespace muster::trainer

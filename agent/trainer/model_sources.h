@@ -1,0 +1,36 @@
+// The models that a job names, each at the one revision that rank 0 found. Every rank asks for the same ones in order.
+#pragma once
+
+#include "agent/trainer/dist/group.h"
+#include "agent/trainer/hub/model_files.h"
+#include "agent/trainer/models/config.h"
+#include "agent/trainer/progress.h"
+#include "api/trainer_options.h"
+
+namespace muster::trainer {
+
+class ModelSources {
+ public:
+  ModelSources(const api::TrainerOptions& options, Group& group) : options_(options), group_(group) {}
+
+  hub::ModelFiles& operator[](const std::string& name) {
+    if (const auto known = files_.find(name); known != files_.end()) return known->second;
+    const std::string commit =
+        group_.fromFirstRank([&] { return hub::resolveCommit(name, options_.modelRevision, settings_); });
+    const bool isModel = name == (options_.modelNameOrPath.empty() ? options_.configName : options_.modelNameOrPath);
+    if (isModel && !commit.empty()) reportModelRevision(commit);
+    return files_.try_emplace(name, name, commit, settings_).first->second;
+  }
+
+  ModelConfig config() {
+    return readModelConfig((*this)[options_.configSource()].require("config.json"), options_.configOverrides);
+  }
+
+ private:
+  const api::TrainerOptions& options_;
+  Group& group_;
+  hub::Settings settings_ = hub::Settings::fromEnvironment();
+  std::map<std::string, hub::ModelFiles> files_;
+};
+
+}  // namespace muster::trainer

@@ -1,0 +1,84 @@
+#include "agent/trainer/models/heads.h"
+
+namespace muster::trainer {
+namespace {
+
+enum DropoutSite { Features, Input };
+
+}  // namespace
+
+SequenceHead::Design SequenceHead::designFor(const ModelConfig& config, data::Objective objective) {
+  if (objective == data::Objective::MaskedTokensAndNextSentence)
+    return {config.names.pooler, "cls.seq_relationship", 0, 0};
+  if (config.modelType != "roberta") return {config.names.pooler, "classifier", 0, config.classifierDropout};
+  if (objective == data::Objective::MultipleChoice) return {config.names.pooler, "classifier", 0, config.hiddenDropout};
+  return {"classifier.dense", "classifier.out_proj", config.classifierDropout, config.classifierDropout};
+}
+
+SequenceHead::SequenceHead(Parameters& parameters, const ModelConfig& config, data::Objective objective,
+                           int64_t outputs)
+    : design_(designFor(config, objective)),
+      activation_(config.poolerActivation),
+      pooler_(parameters, {design_.pooler}, config.hiddenSize, config.hiddenSize),
+      output_(parameters, {design_.output}, config.hiddenSize, outputs) {}
+
+at::Tensor SequenceHead::forward(const Pass& pass, const at::Tensor& firstTokens, Tape& tape) const {
+  Device& device = pass.device;
+  tape.input = device.dropout(firstTokens, pass.dropoutAt(Input, design_.inputDropout)).to(pooler_.computeType());
+  tape.pooled = pooler_.forward(device, tape.input);
+  tape.features = device.dropout(activate(activation_, tape.pooled), pass.dropoutAt(Features, design_.featureDropout));
+  return output_.forward(device, tape.features).to(at::kFloat);
+}
+
+at::Tensor SequenceHead::backward(const Pass& pass, const at::Tensor& gradient, const Tape& tape) const {
+  Device& device = pass.device;
+  at::Tensor inner = output_.backward(device, gradient.to(output_.computeType()), tape.features);
+  inner = device.dropout(inner, pass.dropoutAt(Features, design_.featureDropout));
+  inner = pooler_.backward(device, activateBackward(activation_, inner, tape.pooled), tape.input);
+  return device.dropout(inner.to(at::kFloat), pass.dropoutAt(Input, design_.inputDropout));
+}
+
+TokenHead::TokenHead(Parameters& parameters, const ModelConfig& config, const Parameter& words)
+    : activation_(config.modelType == "roberta" ? Activation::Gelu : config.activation),
+      transform_(parameters, {config.names.tokenTransform}, config.hiddenSize, config.hiddenSize),
+      norm_(parameters, config.names.tokenNorm, config),
+      decoder_(words, parameters.declare({config.names.tokenBias}, {config.vocabularySize}, Role::Bias)) {}
+
+at::Tensor TokenHead::forward(Device& device, const at::Tensor& maskedTokens, Tape& tape) const {
+  const at::ScalarType type = transform_.computeType();
+  tape.input = maskedTokens.to(type);
+  tape.transformed = transform_.forward(device, tape.input);
+  tape.features = norm_.forward(activate(activation_, tape.transformed).to(at::kFloat), tape.norm).to(type);
+  return decoder_.forward(device, tape.features).to(at::kFloat);
+}
+
+at::Tensor TokenHead::backward(Device& device, const at::Tensor& gradient, const Tape& tape) const {
+  const at::ScalarType type = transform_.computeType();
+  at::Tensor inner = decoder_.backward(device, gradient.to(type), tape.features);
+  inner = norm_.backward(inner.to(at::kFloat), tape.norm).to(type);
+  return transform_.backward(device, activateBackward(activation_, inner, tape.transformed), tape.input).to(at::kFloat);
+}
+
+Loss::Loss(const at::Tensor& logits, const at::Tensor& labels) {
+  if (logits.size(1) == 1) {
+    error_ = logits.sub(labels.unsqueeze(1));
+  } else {
+    classes_ = labels.to(at::kLong).unsqueeze(1);
+    logProbabilities_ = logits.log_softmax(1);
+  }
+}
+
+at::Tensor Loss::perRow() const {
+  return (error_.defined() ? error_.square() : logProbabilities_.gather(1, classes_).neg_()).squeeze(1);
+}
+
+at::Tensor Loss::logitGradient() const {
+  if (error_.defined()) return error_.mul(2);
+  return logProbabilities_.exp().scatter_add_(1, classes_, logProbabilities_.new_full(classes_.sizes(), -1));
+}
+
+at::Tensor predictionsOf(const at::Tensor& logits) {
+  return logits.size(1) == 1 ? logits.squeeze(1) : logits.argmax(1).to(at::kFloat);
+}
+
+}  // namespace muster::trainer

@@ -1,0 +1,62 @@
+// The training loop: updates, and the logging, evaluation and checkpoints between them. Every rank runs it alike.
+#pragma once
+
+#include <deque>
+
+#include "agent/trainer/checkpoint/store.h"
+#include "agent/trainer/trainer.h"
+
+namespace muster::trainer {
+
+class Training {
+ public:
+  // Loads a checkpoint if there is one to go on from, and else the starting weights. Only rank 0 has `results`.
+  Training(Trainer& trainer, Results* results);
+
+  // Leaves the final or the best weights in the model. Returns early, after a checkpoint, if any rank is told to stop.
+  // Returns whether it got to the end.
+  bool run();
+
+  const RunState& state() const { return state_; }
+  // Those of train_results.json.
+  Metrics figures() const;
+  // Null but on rank 0.
+  reporting::Reporters* reporters() { return reporters_ ? &*reporters_ : nullptr; }
+
+ private:
+  // An update whose figures are still on their way from the device.
+  struct PendingStep {
+    StepResult result;
+    bool logs = false;
+    std::unique_ptr<Download> figures;  // The totals, then the optimizer's state.
+  };
+
+  void start();
+  void load(const std::filesystem::path& file, const at::Tensor& buffer) const;
+  void step();
+  bool isDue(const std::string& strategy, double interval, const batching::Step& step) const;
+  void complete(size_t mayStayPending);
+  void log(const reporting::Entry& entry);
+  // Whether it is the best so far.
+  bool evaluate(bool competes);
+  bool stoppedEarly() const;
+  void save();
+  void loadBest();
+
+  Trainer& trainer_;
+  const api::TrainerOptions& options_;
+  const ShardedModel& model_;
+  Grid& grid_;
+  batching::Plan plan_;
+  Optimizer optimizer_;
+  std::optional<CheckpointStore> checkpoints_;
+  std::optional<reporting::Reporters> reporters_;
+
+  RunState state_;
+  int64_t lastStep_ = 0;
+  std::optional<Progress> progress_;
+  std::deque<PendingStep> pending_;
+  bool stopping_ = false;
+};
+
+}  // namespace muster::trainer
