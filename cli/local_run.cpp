@@ -32,7 +32,7 @@ class LocalRun {
   LocalRun(asio::io_context& io, const LocalJob& local)
       : local_(local), folder_(local), display_(local.job.name), signals_(io), recheckTimer_(io), agents_(io) {
     const std::string token = protocol::makeToken();
-    for (const int signal : {SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2}) signals_.add(signal);
+    for (const int signal : {SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP}) signals_.add(signal);
     // nohup has asked for this one to be ignored.
     if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) signals_.add(SIGHUP);
     awaitSignal();
@@ -60,11 +60,16 @@ class LocalRun {
   void awaitSignal() {
     signals_.async_wait([this](const error_code&, int signal) {
       if (agents_.running() == 0) return;
+      awaitSignal();
+      if (signal == SIGTSTP) {
+        agents_.signalGroups(SIGTSTP);
+        std::ignore = std::raise(SIGSTOP);
+        return agents_.signalGroups(SIGCONT);
+      }
       if (signal != SIGUSR1 && signal != SIGUSR2 && !std::exchange(interrupted_, true)) {
         display_.note("stopping; interrupt again to kill the workers");
       }
       agents_.signal(signal);
-      awaitSignal();
     });
   }
 

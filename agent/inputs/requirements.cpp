@@ -10,12 +10,13 @@ constexpr const char* kInstall = R"python(
 import glob, os, sys, venv
 folder = sys.argv[1]
 venv.create(folder, symlinks=True)
-with open(glob.glob(folder + "/lib/python*/site-packages")[0] + "/~inherited.pth", "w") as inherited:
+os.symlink(glob.glob(folder + "/lib/python*/site-packages")[0], folder + "/packages")
+with open(folder + "/packages/~inherited.pth", "w") as inherited:
     for path in sys.path:
         if path.endswith(("site-packages", "dist-packages")):
             print("import site; site.addsitedir(%r)" % path, file=inherited)
 python = folder + "/bin/python"
-os.execv(python, [python, "-m", "pip", "install", "--disable-pip-version-check", "--requirement", "requirements.txt"])
+os.execv(python, [python, "-m", "pip", "install", "--disable-pip-version-check", *sys.argv[2:]])
 )python";
 
 constexpr const char* kSmddp = R"(
@@ -32,15 +33,20 @@ torch.distributed.init_process_group = init_process_group
 
 }  // namespace
 
-Command installRequirements(const std::filesystem::path& code, const std::filesystem::path& folder,
-                            const Environment& environment) {
-  return {.argv = {findPython(environment), "-c", kInstall, folder},
-          .environment = withoutSecrets(environment),
-          .directory = code};
+std::optional<Command> installRequirements(const std::filesystem::path& code, bool asPackage,
+                                           const std::filesystem::path& folder, const Environment& environment) {
+  std::vector<std::string> argv;
+  if (std::filesystem::exists(code / "requirements.txt")) argv = {"--requirement", "requirements.txt"};
+  if (asPackage && std::filesystem::exists(code / "setup.py")) argv.emplace_back(".");
+  if (argv.empty()) return std::nullopt;
+  argv.insert(argv.begin(), {findPython(environment), "-c", kInstall, folder});
+  return Command{.argv = argv, .environment = withoutSecrets(environment), .directory = code};
 }
 
 void useRequirements(const std::filesystem::path& folder, Environment& environment) {
   prependPath(environment, "PATH", folder / "bin");
+  // The image's own commands, such as torchrun, name the image's Python.
+  prependPath(environment, "PYTHONPATH", folder / "packages");
   if (environment.contains("PYTHON_EXEC")) environment["PYTHON_EXEC"] = folder / "bin/python";
 }
 

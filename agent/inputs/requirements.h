@@ -6,9 +6,10 @@
 namespace muster::agent {
 
 // The command that installs requirements.txt into `folder`, a virtual environment over the image's Python. That works
-// as any user and on a read-only root, and leaves a local user's packages alone. Throws if there is no Python.
-Command installRequirements(const std::filesystem::path& code, const std::filesystem::path& folder,
-                            const Environment& environment);
+// as any user and on a read-only root, and leaves a local user's packages alone. With `asPackage`, code that has a
+// setup.py is installed too. Nothing if there is neither; throws if there is no Python.
+std::optional<Command> installRequirements(const std::filesystem::path& code, bool asPackage,
+                                           const std::filesystem::path& folder, const Environment& environment);
 
 void useRequirements(const std::filesystem::path& folder, Environment& environment);
 

@@ -80,8 +80,15 @@ fs::path codeFolder(const protocol::AgentConfig& config) { return fs::path(confi
 
 void installSource(const protocol::AgentConfig& config, const fs::path& source) {
   const fs::path code = codeFolder(config);
-  if (config.local && fs::weakly_canonical(code) != fs::weakly_canonical(source)) fs::remove_all(code);
+  const fs::path copyMark = code.parent_path() / ".code.copied";
+  if (config.local && fs::weakly_canonical(code) != fs::weakly_canonical(source)) {
+    if (!fs::remove(copyMark) && !fs::is_symlink(code) && fs::exists(code)) {
+      throw std::runtime_error(code.string() + " is not Muster's own, and would be replaced; choose another --dir");
+    }
+    fs::remove_all(code);
+  }
   if (!config.local || source != config.sourcePath) {
+    if (config.local) writeFileAtomically(copyMark, "");
     copyFolder(source, code);
   } else if (!fs::exists(code)) {
     // The user's own folder may be large, and may hold this very job's.

@@ -92,10 +92,10 @@ void Instance::addSourceSteps(std::vector<Step>& steps) {
   steps.push_back({"InputFailed", "source", just([=, this] { installSource(config_, source); })});
 
   const fs::path packages = scratch_.path() / "python";
-  steps.push_back({"RequirementsFailed", "requirements.txt", [=, this]() -> std::optional<Command> {
-                     if (!fs::exists(codeFolder(config_) / "requirements.txt")) return std::nullopt;
-                     const Command install = installRequirements(codeFolder(config_), packages, environment_);
-                     useRequirements(packages, environment_);
+  steps.push_back({"RequirementsFailed", "pip", [=, this] {
+                     auto install =
+                         installRequirements(codeFolder(config_), !config_.entryPoint.empty(), packages, environment_);
+                     if (install) useRequirements(packages, environment_);
                      return install;
                    }});
 }

@@ -30,6 +30,8 @@ void setDefaults(Environment& environment, const protocol::AgentConfig& config, 
   environment["OMPI_ALLOW_RUN_AS_ROOT"] = environment["OMPI_ALLOW_RUN_AS_ROOT_CONFIRM"] = "1";
   set("hwloc_base_binding_policy", "none");
   set("rmaps_base_mapping_policy", "slot");
+  // The agents end the other ranks after a failure, and give them time to save.
+  set("orte_abort_on_non_zero_status", "0");
   // Containers may not read each other's memory.
   set("btl_vader_single_copy_mechanism", "none");
   // The hosts' names are Muster's own, and DNS does not know them.
@@ -128,9 +130,9 @@ void MpiLaunch::onEvent(std::string_view line) {
   const int64_t localRank = number(1);
   if (localRank < 0 || localRank >= std::ssize(ranks_)) return;
   if (fields[0] == "exit") return onRankExit(localRank, static_cast<int>(number(2)));
-  if (fields[0] != "start" || number(3) <= 0) return;
-  ranks_[localRank].pid = static_cast<pid_t>(number(3));
-  handlers_.onStart(localRank, number(2), ranks_[localRank].pid);
+  if (fields[0] != "start" || number(4) <= 0) return;
+  ranks_[localRank].pid = static_cast<pid_t>(number(4));
+  handlers_.onStart(localRank, number(2), static_cast<pid_t>(number(3)));
   readOutput(localRank);
   if (stopSignal_ != 0) ::kill(ranks_[localRank].pid, stopSignal_);
 }

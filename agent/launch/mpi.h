@@ -29,12 +29,12 @@ class MpiLaunch {
             const std::filesystem::path& attemptFolder, Handlers handlers);
 
   void startDaemon(const protocol::Daemon& daemon);
-  // To the ranks themselves: mpirun would follow SIGTERM with SIGKILL after a second.
+  // Not by way of mpirun, which would follow SIGTERM with SIGKILL after a second.
   void signal(int signal);
 
  private:
   struct Rank {
-    pid_t pid = 0;
+    pid_t pid = 0;  // Its helper's, which passes signals on.
     bool ended = false;
     std::map<Stream, FileDescriptor> unread;
     std::list<PipeReader> pipes;

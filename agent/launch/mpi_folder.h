@@ -15,7 +15,7 @@ struct MpiFolder {
 
   // The workers' argv, as JSON. mpirun would split it at a ":".
   std::filesystem::path program() const { return path / "program.json"; }
-  // A pipe of lines: "daemon INSTANCE", "start LOCAL_RANK RANK PID" and "exit LOCAL_RANK CODE".
+  // A pipe of lines: "daemon INSTANCE", "start LOCAL_RANK RANK PID HELPER_PID" and "exit LOCAL_RANK CODE".
   std::filesystem::path events() const { return path / "events"; }
   // Too long for one line of that pipe.
   std::filesystem::path daemonCommand(const std::string& instance) const { return path / ("daemon-" + instance); }

@@ -1,6 +1,7 @@
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/signal_set.hpp>
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "agent/launch/mpi_folder.h"
@@ -51,12 +52,18 @@ int runMpiRank() {
 
   int code = kCannotRun;
   try {
-    const pid_t pid = spawn(command).pid;
-    writeLine(events, fmt::format("start {} {} {}", localRank, rank, pid));
-    int status = 0;
-    TEMP_FAILURE_RETRY(::waitpid(pid, &status, 0));
-    ::kill(-pid, SIGKILL);
-    code = exitCodeOf(status);
+    boost::asio::io_context io(1);
+    boost::asio::signal_set signals(io);
+    for (const int signal : {SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2}) signals.add(signal);
+    Supervisor supervisor(io, [&] { io.stop(); });
+    std::function<void(const boost::system::error_code&, int)> passOn = [&](const auto&, int signal) {
+      supervisor.signal(signal);
+      signals.async_wait(passOn);
+    };
+    signals.async_wait(passOn);
+    const pid_t pid = supervisor.start(command, {.onExit = [&](int exitCode) { code = exitCode; }});
+    writeLine(events, fmt::format("start {} {} {} {}", localRank, rank, pid, ::getpid()));
+    io.run();
   } catch (const std::system_error& error) {
     writeLine(errors, fmt::format("error: {}", error.what()));
   }

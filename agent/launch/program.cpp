@@ -66,13 +66,21 @@ std::vector<std::string> trainerCommand(const protocol::AgentConfig& config, Env
 std::vector<std::string> entryPointCommand(const protocol::AgentConfig& config, const Environment& environment) {
   const fs::path file = codeFolder(config) / config.entryPoint;
   if (file.extension() == ".py") return {findPython(environment), config.entryPoint};
-  if (::access(file.c_str(), X_OK) == 0) return {file};
-  // A ConfigMap's files and downloads are not executable.
-  std::array<char, kMaxInterpreterLine> line{};
-  std::ifstream(file).getline(line.data(), line.size());
+  // A ConfigMap's files and downloads are not executable, and the kernel reads no line that Windows has saved.
+  std::array<char, kMaxInterpreterLine> start{};
+  std::ifstream(file).getline(start.data(), start.size());
+  std::string_view line = start.data();
+  if (line.starts_with("\177ELF")) {
+    if (::access(file.c_str(), X_OK) != 0) fs::permissions(file, fs::perms::owner_exec, fs::perm_options::add);
+    return {file};
+  }
+  if (constexpr std::string_view kMark = "\ufeff"; line.starts_with(kMark)) line.remove_prefix(kMark.size());
   std::vector<std::string> argv;
-  if (std::string_view(line.data()).starts_with("#!")) argv = words(line.data() + 2);
+  if (line.starts_with("#!")) argv = words(std::string(line.substr(2)));
   if (argv.empty()) argv = {"/bin/sh"};
+  if (line.ends_with('\r') && std::ranges::any_of(argv, isShellName)) {
+    throw std::runtime_error(config.entryPoint + " has Windows line ends, which a shell cannot read; save it with LF");
+  }
   argv.push_back(file);
   return argv;
 }

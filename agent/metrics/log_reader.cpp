@@ -122,13 +122,9 @@ void readResultFiles(const std::filesystem::path& folder, std::filesystem::file_
     std::error_code absent;
     if (std::filesystem::last_write_time(folder / name, absent) < since || absent) continue;
     try {
-      std::string text = readFile(folder / name, kMaxResultBytes);
-      // Python writes these, which JSON does not have.
-      for (const char* word : {": NaN", ": Infinity", ": -Infinity"}) text = replaceAll(text, word, ": null");
-      const Json results = Json::parse(text);
-      for (const auto& [key, value] : results.items()) {
-        if (results.is_object() && value.is_number()) report.setMetric(key, value.get<double>());
-      }
+      const Json results = parsePythonJson(readFile(folder / name, kMaxResultBytes));
+      if (!results.is_object()) throw std::runtime_error("it is not a JSON object");
+      report.setMetrics(results);
     } catch (const std::exception& error) {
       spdlog::warn("cannot read the metrics in {}: {}", (folder / name).string(), error.what());
     }

@@ -23,9 +23,16 @@ int64_t toCount(double value) { return std::llround(std::clamp(value, 0.0, 1e15)
 
 }  // namespace
 
+Json parsePythonJson(std::string text) {
+  for (const std::string word : {"NaN", "Infinity", "-Infinity"}) {
+    text = replaceAll(replaceAll(text, ": " + word, ": null"), ":" + word, ":null");
+  }
+  return Json::parse(text, nullptr, false);
+}
+
 bool WorkerReport::read(std::string_view line) {
   if (!line.starts_with('{') || !trim(line.substr(1)).starts_with("\"muster\"")) return false;
-  const Json parsed = Json::parse(line, nullptr, false);
+  const Json parsed = parsePythonJson(std::string(line));
   const Json& report = lookup(parsed, {"muster"});
   if (!report.is_object()) return false;
 
@@ -34,9 +41,7 @@ bool WorkerReport::read(std::string_view line) {
     if (report.contains(name)) set(name, report[name].is_number() ? report[name].get<double>() : NAN);
   }
   if (const Json& figures = lookup(report, {"metrics"}); figures.is_object()) {
-    for (const auto& [name, figure] : figures.items()) {
-      if (figure.is_number()) setMetric(name, figure.get<double>());
-    }
+    setMetrics(figures);
   }
   if (const std::string revision = lookupText(report, {"modelRevision"}); !revision.empty()) {
     modelRevision = abbreviate(revision, 128);
@@ -57,7 +62,12 @@ void WorkerReport::set(const std::string& name, double value) {
 void WorkerReport::setMetric(const std::string& name, double value) {
   const bool fits =
       name.size() <= api::kMaxMetricNameLength && (metrics.size() < api::kMaxMetrics || metrics.contains(name));
-  if (fits && std::isfinite(value)) metrics[name] = value;
+  if (fits) metrics[name] = value;
+  if (!std::isfinite(value)) metrics.erase(name);
+}
+
+void WorkerReport::setMetrics(const Json& figures) {
+  for (const auto& [name, figure] : figures.items()) setMetric(name, figure.is_number() ? figure.get<double>() : NAN);
 }
 
 std::optional<double> WorkerReport::value(const std::string& name) const {

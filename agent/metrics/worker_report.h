@@ -10,6 +10,9 @@
 
 namespace muster::agent {
 
+// With null for the NaN and Infinity that Python writes. Discarded if it is not JSON.
+Json parsePythonJson(std::string text);
+
 // The latest value of everything that one worker has reported.
 class WorkerReport {
  public:
@@ -18,8 +21,9 @@ class WorkerReport {
 
   // For what was picked out of other lines. A value that is not finite removes the last one.
   void set(const std::string& name, double value);
-  // Passed over if it is not finite, or past the limits on metrics.
+  // Likewise, so that a run which has diverged meets no expectation. Passed over past the limits on metrics.
   void setMetric(const std::string& name, double value);
+  void setMetrics(const Json& figures);
 
   // By its name in the line, such as "loss".
   std::optional<double> value(const std::string& name) const;

@@ -78,9 +78,16 @@ void Coordinator::takeProgress(const Report& report, int64_t instance) {
     progressInstance_ = instance;
     report_.progress = report.progress;
   }
+  // A worker's report holds all its metrics, and has dropped those that are no longer finite.
+  if (stage_ == Stage::Training && !report.failure) {
+    std::erase_if(report_.metrics, [&](const auto& metric) { return metricInstances_[metric.first] == instance; });
+    std::erase_if(metricInstances_, [&](const auto& source) { return source.second == instance; });
+  }
   for (const auto& [name, value] : report.metrics) {
-    if (!report_.metrics.contains(name) && report_.metrics.size() == api::kMaxMetrics) continue;
-    if (instance <= progressInstance_ || !report_.metrics.contains(name)) report_.metrics[name] = value;
+    const bool known = report_.metrics.contains(name);
+    if (known ? instance > metricInstances_[name] : report_.metrics.size() == api::kMaxMetrics) continue;
+    report_.metrics[name] = value;
+    metricInstances_[name] = instance;
   }
   if (!report.modelRevision.empty()) report_.modelRevision = report.modelRevision;
   for (auto& [channel, observer] : observers_) observer.behind = true;

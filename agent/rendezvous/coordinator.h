@@ -79,6 +79,7 @@ class Coordinator {
 
   protocol::Report report_;
   int64_t progressInstance_ = INT64_MAX;
+  std::map<std::string, int64_t> metricInstances_;  // Whose each metric is.
   std::map<Peer, Observer> observers_;
 };
 

@@ -5,7 +5,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <bitset>
 #include <csignal>
 #include <cstring>
 #include <fstream>
@@ -65,6 +67,19 @@ long pastHighestDescriptor() {
     highest = std::max(highest, std::stol(entry.path().filename()));
   }
   return highest + 1;
+}
+
+// Its first argument, which for a script is the interpreter, and in BusyBox the applet.
+std::filesystem::path programOf(pid_t pid) {
+  std::string first;
+  std::getline(std::ifstream("/proc/" + std::to_string(pid) + "/cmdline"), first, '\0');
+  return first;
+}
+
+bool catches(pid_t pid, int signal) {
+  constexpr size_t kCaughtSignals = 34 - 3;
+  const std::vector<std::string> stat = processStat(pid);
+  return stat.size() > kCaughtSignals && std::bitset<NSIG>(std::stoull(stat[kCaughtSignals]))[signal - 1];
 }
 
 }  // namespace
@@ -163,9 +178,23 @@ void killChildren() {
   }
 }
 
-bool isBash(pid_t pid) {
-  std::error_code gone;
-  return std::filesystem::read_symlink("/proc/" + std::to_string(pid) + "/exe", gone).filename() == "bash";
+bool isShellName(const std::filesystem::path& program) {
+  constexpr auto kShells = std::to_array<std::string_view>({"sh", "ash", "bash", "dash", "ksh", "zsh"});
+  return std::ranges::find(kShells, program.filename().string()) != kShells.end();
+}
+
+std::vector<pid_t> recipientsOf(pid_t pid, int signal) {
+  if (!isShellName(programOf(pid))) return {pid};
+  const bool notice = signal == SIGUSR1 || signal == SIGUSR2;
+  if (notice && catches(pid, signal)) return {pid};
+  std::vector<pid_t> recipients;
+  if (!notice) recipients.push_back(pid);
+  for (const pid_t child : childrenOf(pid)) {
+    // It ends with its input, and until then carries the others' last lines.
+    if (programOf(child).filename() == "tee") continue;
+    std::ranges::copy(recipientsOf(child, signal), std::back_inserter(recipients));
+  }
+  return recipients;
 }
 
 int exitCodeOf(int status) { return WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status); }

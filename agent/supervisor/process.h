@@ -54,7 +54,11 @@ std::vector<std::string> processStat(pid_t pid);
 // The processes whose parent is `parent`.
 std::vector<pid_t> childrenOf(pid_t parent);
 
-bool isBash(pid_t pid);
+bool isShellName(const std::filesystem::path& program);
+
+// The process itself, and if it is a shell, which passes no signal on, the programs that it runs; not their children.
+// SIGUSR1 and SIGUSR2 go to a shell only if it has a trap for them, and then to it alone.
+std::vector<pid_t> recipientsOf(pid_t pid, int signal);
 
 // From a status of waitpid: the exit code, or -N for signal N.
 int exitCodeOf(int status);

@@ -16,14 +16,20 @@ namespace muster::agent {
 namespace asio = boost::asio;
 using boost::system::error_code;
 
+// How long a process's leftovers may take to end by themselves, such as a tee that still has its last lines.
+constexpr auto kWaitAfterSuccess = std::chrono::milliseconds(3000);
+constexpr auto kWaitAfterFailure = std::chrono::milliseconds(200);
+
 class Supervisor::State : public std::enable_shared_from_this<State> {
  public:
   struct Child {
     pid_t pid;
     Handlers handlers;
     std::list<PipeReader> pipes;
-    int lastSignal = 0;
+    int stopSignal = 0;
+    std::vector<pid_t> stopping;  // Those that were sent it, each of which may be saving.
     std::optional<int> exitCode;
+    std::optional<asio::steady_timer> leftoversTimer;
   };
 
   State(asio::io_context& io, std::function<void()> onIdle)
@@ -43,7 +49,11 @@ class Supervisor::State : public std::enable_shared_from_this<State> {
   }
 
   void signalGroups(int signal) const {
-    for (const Child& child : children) ::kill(-child.pid, signal);
+    for (const Child& child : children) {
+      ::kill(-child.pid, signal);
+      // A shell's programs may have groups of their own.
+      for (const pid_t pid : child.stopping) ::kill(pid, signal);
+    }
   }
 
   void shutDown() {
@@ -76,18 +86,37 @@ class Supervisor::State : public std::enable_shared_from_this<State> {
   void reap() {
     int status = 0;
     for (pid_t pid = 0; !children.empty() && (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
-      if (const auto child = std::ranges::find(children, pid, &Child::pid); child != children.end()) {
-        child->exitCode = exitCodeOf(status);
-        if (diedOfSignal(*child)) ::kill(-pid, child->lastSignal);
+      const auto child = std::ranges::find(children, pid, &Child::pid);
+      if (child == children.end()) continue;
+      child->exitCode = exitCodeOf(status);
+      // A launcher of the user's that dies of the signal has not passed it on.
+      if (child->exitCode == -child->stopSignal && child->stopSignal != 0 && child->stopping.size() == 1) {
+        child->stopping = {-pid};
+        ::kill(-pid, child->stopSignal);
       }
-      const auto hasEnded = [](const Child& child) {
-        return child.exitCode && (!diedOfSignal(child) || ::kill(-child.pid, 0) != 0);
-      };
-      if (const auto child = std::ranges::find_if(children, hasEnded); child != children.end()) retire(child);
+    }
+    // Anew each time, because a handler may start or end processes.
+    const auto hasEnded = [](const Child& child) {
+      return child.exitCode && !exists(-child.pid) && !isStopping(child);
+    };
+    for (auto child = children.begin(); (child = std::ranges::find_if(children, hasEnded)) != children.end();)
+      retire(child);
+    for (Child& child : children) {
+      if (child.exitCode && !child.leftoversTimer && !isStopping(child)) awaitLeftovers(child);
     }
   }
 
-  static bool diedOfSignal(const Child& child) { return child.lastSignal != 0 && child.exitCode == -child.lastSignal; }
+  static bool exists(pid_t processOrGroup) { return ::kill(processOrGroup, 0) == 0; }
+  static bool isStopping(const Child& child) { return std::ranges::any_of(child.stopping, exists); }
+
+  void awaitLeftovers(Child& child) {
+    const bool succeeded = child.exitCode == 0 && child.stopSignal == 0;
+    child.leftoversTimer.emplace(io_, succeeded ? kWaitAfterSuccess : kWaitAfterFailure);
+    child.leftoversTimer->async_wait([self = shared_from_this(), pid = child.pid](const error_code& cancelled) {
+      const auto found = std::ranges::find(self->children, pid, &Child::pid);
+      if (!cancelled && found != self->children.end()) self->retire(found);
+    });
+  }
 
   void retire(std::list<Child>::iterator child) {
     ::kill(-child->pid, SIGKILL);
@@ -119,10 +148,11 @@ size_t Supervisor::running() const { return state_->children.size(); }
 
 void Supervisor::signal(int signal) {
   for (State::Child& child : state_->children) {
-    // Bash leaves SIGINT to the command that it waits for, and expects a terminal to have sent it there too.
-    const bool toGroup = child.exitCode || signal == SIGKILL || (signal == SIGINT && isBash(child.pid));
-    if (!child.exitCode) child.lastSignal = toGroup ? 0 : signal;
-    ::kill(toGroup ? -child.pid : child.pid, signal);
+    const auto recipients = child.exitCode ? std::vector{-child.pid} : recipientsOf(child.pid, signal);
+    for (const pid_t pid : recipients) ::kill(pid, signal);
+    if (signal == SIGUSR1 || signal == SIGUSR2 || child.exitCode) continue;
+    child.stopSignal = signal;
+    child.stopping = recipients;
   }
 }
 

@@ -35,8 +35,8 @@ class Supervisor {
   pid_t start(const Command& command, Handlers handlers);
   size_t running() const;
 
-  // To the processes themselves and not to their children, which their handlers may still need. One that dies of it,
-  // as a shell script does, has its children get it next, and counts as running until they have ended.
+  // To the processes and a shell's programs, and not to their children, which their handlers may still need. A process
+  // counts as running until all that got the signal have ended. One that dies of it has its children get it next.
   void signal(int signal);
   // To the processes and their children at once, as a terminal sends it.
   void signalGroups(int signal);

@@ -1,4 +1,4 @@
-// Picks the line of a program's error output that best says why it failed.
+// Picks the lines of a program's error output that best say why it failed.
 #pragma once
 
 #include <string>
@@ -10,14 +10,18 @@ class LastError {
  public:
   void read(std::string_view line);
 
-  // A recent Python exception or line that starts with "error: ", and otherwise the last line.
-  const std::string& text() const { return text_; }
-  bool isExplanation() const { return linesToKeep_ > 0; }
+  // A recent Python exception or line that starts with "error: ", with any last word after it; else the last line.
+  std::string text() const;
+  bool isExplanation() const { return !error_.empty(); }
 
  private:
-  std::string text_;
-  int linesToKeep_ = 0;
-  bool inTraceback_ = false;
+  enum class State { Log, Traceback, Message, LaunchersSummary };
+
+  void readLogLine(std::string_view line);
+
+  State state_ = State::Log;
+  std::string error_, lastLine_;
+  int linesSinceError_ = 0;
 };
 
 }  // namespace muster::agent

@@ -45,7 +45,7 @@ std::vector<std::string> missedExpectations(const api::Spec& spec, const std::ma
   for (const auto& [name, bounds] : spec.expect) {
     const auto found = metrics.find(name);
     if (found == metrics.end()) {
-      misses.push_back(fmt::format("the job reported no {}{}", name, didYouMean(name, names)));
+      misses.push_back(fmt::format("the job reported no finite {}{}", name, didYouMean(name, names)));
     } else if (bounds.min && found->second < *bounds.min) {
       misses.push_back(fmt::format("{} is {}, below the expected {}", name, found->second, *bounds.min));
     } else if (bounds.max && found->second > *bounds.max) {
@@ -95,7 +95,7 @@ void StatusUpdate::observe(const std::vector<InstanceState>& instances, const st
 
 void StatusUpdate::takeProgress(const Report& report) {
   if (report.progress) status_.progress = report.progress;
-  if (!report.metrics.empty()) status_.metrics = report.metrics;
+  if (!report.metrics.empty() || report.phase == api::phase::kSucceeded) status_.metrics = report.metrics;
   if (!report.modelRevision.empty()) status_.modelRevision = report.modelRevision;
 }
 

@@ -8,6 +8,8 @@
 #include "agent/launch/program.h"
 #include "agent/metrics/worker_report.h"
 #include "agent/supervisor/line_splitter.h"
+#include "agent/workers/last_error.h"
+#include "common/text.h"
 #include "protocol/tls_channel.h"
 #include "tests/support/scratch_directory.h"
 
@@ -54,6 +56,22 @@ TEST(WorkerReports, OtherLinesAreLogsAndOddValuesArePassedOver) {
   EXPECT_TRUE(report.read(R"({"muster": {"step": 3, "loss": null, "metrics": {"a": "x", "b": 1}}})"));
   EXPECT_EQ(report.progress()->loss, std::nullopt);
   EXPECT_THAT(report.metrics, ElementsAre(::testing::Pair("b", 1)));
+}
+
+TEST(LastErrors, AreWholeAndSurviveWhatFollows) {
+  const auto of = [](const std::string& output) {
+    LastError error;
+    for (const std::string& line : split(output, '\n')) error.read(line);
+    return error.text();
+  };
+  const std::string trace = "Traceback (most recent call last):\n  File x\n";
+  EXPECT_EQ(of("loading\nno labels"), "no labels");
+  EXPECT_EQ(of(trace + "KeyError: 1\n[rank0]:[W1] not destroyed\n 5%|#| 1/20"), "KeyError: 1");
+  EXPECT_EQ(of(trace + "ImportError: \nneeds apex"), "ImportError: needs apex");
+  EXPECT_EQ(of(trace + "RuntimeError: in Net:\n\tMissing a.\n\tExtra b."), "RuntimeError: in Net: Missing a. Extra b.");
+  EXPECT_EQ(of(trace + "ImportError: apex\nFATAL: no rows"), "ImportError: apex; then: FATAL: no rows");
+  EXPECT_EQ(of(trace + "KeyError: 1\nE12 failed\n" + trace + "torch.errors.ChildFailedError: \n====\n[0]:"),
+            "KeyError: 1");
 }
 
 TEST(FinalReport, FitsATerminationMessageWhateverTheError) {

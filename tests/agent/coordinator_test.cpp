@@ -138,6 +138,15 @@ TEST_F(Rendezvous, RanksAreDealtOutOnceWhateverTheOrderAndSizes) {
   }
 }
 
+TEST_F(Rendezvous, EachMetricIsTheLatestOfTheLowestInstanceThatHasIt) {
+  joinBoth(pair);
+  pair.receive(first, {.progress = api::Progress{}, .metrics = {{"both", 1}, {"diverged", 1}}}, {});
+  pair.receive(second, {.metrics = {{"both", 2}, {"last", 2}}}, {});
+  pair.receive(first, {.phase = "Succeeded", .metrics = {{"both", 3}}}, {});
+  pair.receive(second, {.phase = "Succeeded", .metrics = {{"both", 4}, {"last", 4}}}, {});
+  EXPECT_THAT(first->lastReport().metrics, ElementsAre(::testing::Pair("both", 3), ::testing::Pair("last", 4)));
+}
+
 TEST_F(Rendezvous, ProgressIsThrottledButArrivesInTheEnd) {
   joinBoth(pair);
   pair.addObserver(other, 2s);

@@ -102,7 +102,8 @@ def test_a_missed_expectation_fails_the_job(muster):
     result = run(muster, "report(metrics={'eval_f1': 0.5})", expect={"eval_f1": {"min": 0.88}, "eval_fl": {"max": 1}})
     assert result.returncode == 1
     assert (
-        'eval_f1 is 0.5, below the expected 0.88; the job reported no eval_fl; did you mean "eval_f1"' in result.stderr
+        'eval_f1 is 0.5, below the expected 0.88; the job reported no finite eval_fl; did you mean "eval_f1"'
+        in result.stderr
     )
 
 

@@ -50,6 +50,15 @@ def test_metric_definitions_and_the_json_line_serve_any_language(muster):
     assert '"muster"' not in result.stdout
 
 
+@pytest.mark.parametrize("line", ["x=%s", '{"muster": {"metrics": {"eval_x": %s}}}', "{'eval_x': %s, 'epoch': 1}"])
+def test_a_run_that_diverges_meets_no_expectation(muster, line):
+    text = f"import time\nfor value in ('0.4', 'NaN'): print({line!r} % value); time.sleep(0.4)"
+    job = python_job(text, metricDefinitions=[{"name": "eval_x", "regex": "x=(.*)"}], expect={"eval_x": {"max": 1}})
+    muster("run", "--local", muster.write(job))
+
+    assert muster.status()["lastFailure"]["message"] == "the job reported no finite eval_x"
+
+
 @pytest.mark.parametrize("piece", ["b'x' * 100", "b'loss=1 ' * 14 + b'\\n'"], ids=["no line end", "many lines"])
 def test_a_flood_neither_stalls_the_job_nor_grows_the_agent(muster, piece):
     text = f"""import os, time

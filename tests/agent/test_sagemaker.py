@@ -134,12 +134,29 @@ def test_the_source_is_a_script_or_an_archive(muster, source):
     muster.write(RECORD, "code/train.py")
     for kind in ("gztar", "zip"):
         shutil.make_archive(muster.folder / "code", kind, muster.folder / "code")
-    assert seen(muster, run_script(muster, RECORD, source={"path": source}))["argv"] == ["train.py"]
+    for path in (source, source, "code"):
+        assert seen(muster, run_script(muster, RECORD, source={"path": path}))["argv"] == ["train.py"]
 
 
-@pytest.mark.parametrize("text", ['echo "got $2"\n', '#!/bin/bash -e\necho "got ${@: -1}"\n'])
-def test_a_shell_script_need_not_be_executable(muster, text):
-    assert "[rank 0] got a b\n" in run_script(muster, text, "train.sh", hyperparameters={"x": "a b"}).stdout
+@pytest.mark.parametrize("mode", [0o644, 0o755])
+@pytest.mark.parametrize(
+    ("text", "output"),
+    [
+        ('echo "got $2"\n', "[rank 0] got a b"),
+        ('\ufeff#!/bin/bash\necho "got ${@: -1}"\n', "[rank 0] got a b"),
+        ("#!/usr/bin/env python3\r\nimport sys\r\nprint('got', sys.argv[2])\r\n", "[rank 0] got a b"),
+        ("#!/bin/sh\r\ntrue\r\n", "train has Windows line ends"),
+    ],
+)
+def test_any_script_is_an_entry_point_however_it_was_saved(muster, text, output, mode):
+    (muster.folder / muster.write(text, "code/train")).chmod(mode)
+    assert output in run_script(muster, text, "train", hyperparameters={"x": "a b"}).stdout
+
+
+def test_a_users_own_folder_is_never_replaced(muster):
+    muster.write("", "runs/job/code/mine.py")
+    assert "choose another --dir" in run_script(muster, "").stderr
+    assert (muster.folder / "runs/job/code/mine.py").exists()
 
 
 def test_a_misspelt_entry_point_is_named(muster):
@@ -158,7 +175,10 @@ def write_wheel(folder):
 def test_requirements_are_installed_once_and_beside_the_images_own(muster):
     muster.write("--no-index\r\n./extra-1-py3-none-any.whl\r\npsutil\r\n".encode("utf-8-sig"), "code/requirements.txt")
     write_wheel(muster.folder / "code")
-    result = run_script(muster, "import extra, psutil; print(extra.NAME)", processesPerInstance=2)
+    script = (
+        f"import extra, os, psutil; os.execl({sys.executable!r}, 'python', '-c', 'import extra; print(extra.NAME)')"
+    )
+    result = run_script(muster, script, processesPerInstance=2)
 
     assert result.stdout.count("Successfully installed extra-1") == 1
     assert "[rank 0] installed" in result.stdout and "[rank 1] installed" in result.stdout
@@ -168,6 +188,15 @@ def test_requirements_are_installed_once_and_beside_the_images_own(muster):
     run_script(muster, "")
     failure = muster.status()["lastFailure"]
     assert failure["reason"] == "RequirementsFailed" and "no-such-package" in failure["message"]
+
+
+def test_a_source_with_a_setup_script_is_installed(muster):
+    muster.write("print('installed')", "code/src/mine.py")
+    muster.write(
+        "import setuptools; setuptools.setup(name='mine', py_modules=['mine'], package_dir={'': 'src'})",
+        "code/setup.py",
+    )
+    assert "[rank 0] installed" in run_script(muster, "import mine").stdout
 
 
 def test_a_failure_file_is_kept_and_reaches_the_status(muster):
