@@ -68,7 +68,18 @@ struct Group::Connections {
   StorePointer store;
   BackendPointer backend;
   std::vector<c10::intrusive_ptr<c10d::Work>> sums;
+  Launch launch;
+  int subgroups = 0;
+  std::shared_ptr<std::vector<BackendPointer>> all = std::make_shared<std::vector<BackendPointer>>();
+
+  void connectBackend() {
+    const auto connect = launch.backend == Backend::Nccl ? connectNccl : connectGloo;
+    backend = connect(c10::make_intrusive<c10d::PrefixStore>("backend", store), launch);
+    all->push_back(backend);
+  }
 };
+
+Group::Group(int rank, int size) : rank_(rank), size_(size) {}
 
 Group::Group(const Launch& launch) : rank_(launch.rank), size_(launch.worldSize) {
   if (launch.masterAddress.empty()) return;
@@ -76,8 +87,8 @@ Group::Group(const Launch& launch) : rank_(launch.rank), size_(launch.worldSize)
   communicate(
       [&] {
         connections_->store = connectStore(launch);
-        const auto connect = launch.backend == Backend::Nccl ? connectNccl : connectGloo;
-        connections_->backend = connect(c10::make_intrusive<c10d::PrefixStore>("backend", connections_->store), launch);
+        connections_->launch = launch;
+        connections_->connectBackend();
       },
       "cannot join the job at " + launch.masterAddress + " port " + std::to_string(launch.masterPort));
 }
@@ -113,13 +124,41 @@ void Group::finishSums() {
   connections_->sums.clear();
 }
 
+std::unique_ptr<Group> Group::subgroup(const std::vector<int>& ranks) {
+  const std::string name = connections_ ? "group/" + std::to_string(connections_->subgroups++) : "";
+  const auto found = std::ranges::find(ranks, rank_);
+  if (found == ranks.end()) return nullptr;
+  std::unique_ptr<Group> group(new Group(static_cast<int>(found - ranks.begin()), static_cast<int>(ranks.size())));
+  if (group->size_ == 1) return group;
+  group->connections_ = std::make_unique<Connections>();
+  Connections& own = *group->connections_;
+  own.store = c10::make_intrusive<c10d::PrefixStore>(name, connections_->store);
+  own.launch = connections_->launch;
+  own.launch.rank = group->rank_;
+  own.launch.worldSize = group->size_;
+  own.all = connections_->all;
+  communicate([&] { own.connectBackend(); });
+  return group;
+}
+
+std::function<void()> Group::startSend(const at::Tensor& tensor, int to) {
+  std::vector<at::Tensor> tensors{tensor};
+  auto work = communicate([&] { return connections_->backend->send(tensors, to, 0); });
+  return [work] { communicate([&] { work->wait(); }); };
+}
+
+void Group::receive(const at::Tensor& tensor, int from) {
+  std::vector<at::Tensor> tensors{tensor};
+  communicate([&] { connections_->backend->recv(tensors, from, 0)->wait(); });
+}
+
 void Group::leave() {
   if (!connections_) return;
   communicate([&] {
     c10d::Store& store = *connections_->store;
     if (store.add("finished", 1) == size_) store.set("all finished", std::string());
     store.wait({"all finished"});
-    connections_->backend->shutdown();
+    for (const BackendPointer& backend : *connections_->all) backend->shutdown();
     // Rank 0 may be serving the store, so it goes last.
     if (store.add("left", 1) == size_) store.set("all left", std::string());
     if (rank_ == 0) store.wait({"all left"});

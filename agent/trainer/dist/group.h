@@ -47,6 +47,8 @@ class Group {
  private:
   struct Connections;
 
+  Group(int rank, int size);
+
   int rank_;
   int size_;
   int64_t sharedValues_ = 0;

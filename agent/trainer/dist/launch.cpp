@@ -91,6 +91,8 @@ Launch Launch::fromEnvironment() {
   }
   const char* localRank = mpi ? "OMPI_COMM_WORLD_LOCAL_RANK" : "LOCAL_RANK";
   if (environmentVariable(localRank)) launch.localRank = requiredNumber(localRank, 0, INT_MAX);
+  const char* localSize = mpi ? "OMPI_COMM_WORLD_LOCAL_SIZE" : "LOCAL_WORLD_SIZE";
+  if (environmentVariable(localSize)) launch.localSize = requiredNumber(localSize, 1, INT_MAX);
   launch.launcherServesStore = environmentVariable("TORCHELASTIC_USE_AGENT_STORE") == "True";
   launch.attempt = environmentVariable("TORCHELASTIC_RESTART_COUNT").value_or("0");
   chooseDeviceAndBackend(launch);
