@@ -1,14 +1,16 @@
 // Shows Python tests what the trainer's data code does. Each command prints JSON.
-//   data-probe tokenize FOLDER MAX_LENGTH              for each line of input, ["text"] or ["first", "second"]
-//   data-probe order ROWS RANKS BATCH_SIZE SEED EPOCH  the row numbers of each batch, by rank
-//   data-probe task MODEL_LABELS --name value ...      the rows that muster-train would read; labels as "a,b" or ""
+//   data-probe tokenize FOLDER MAX_LENGTH           for each line of input, ["text"] or ["first", "second"]
+//   data-probe task MODEL_LABELS --name value ...   the rows that muster-train would read; labels as "a,b" or ""
+//   data-probe rows EPOCH --name value ...          each row as it is packed in that epoch, with its masks
+//   data-probe scan EPOCH --name value ...          packs every training row, and only counts
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
+#include <chrono>
+#include <functional>
 #include <iostream>
 #include <numeric>
 
-#include "agent/trainer/data/sample_order.h"
 #include "agent/trainer/data/task.h"
 #include "api/trainer_options.h"
 #include "common/text.h"
@@ -32,37 +34,85 @@ Json tokenize(const Arguments& arguments) {
   return encodings;
 }
 
-Json order(const Arguments& arguments) {
-  const auto number = [&](size_t index) { return std::stoll(arguments.at(index)); };
-  Json rows = Json::array();
-  for (int64_t rank = 0; rank < number(2); ++rank) {
-    const auto batches = Batches::forTraining(number(1), {rank, number(2), number(3)}, number(4), number(5), false);
-    for (int64_t batch = 0; batch < batches.count(); ++batch) rows[batch].push_back(batches.rows(batch));
-  }
-  return rows;
-}
-
-Json describe(const Dataset& dataset) {
-  Json ids = Json::array();
-  for (int64_t row = 0; row < dataset.size(); ++row) ids.push_back(dataset.pack({&row, 1}).ids);
-  return {{"ids", ids}, {"labels", dataset.labels()}};
-}
-
-Json task(const Arguments& arguments) {
+// The options are the arguments from the third on.
+Task load(const Arguments& arguments, const Arguments& modelLabels = {}) {
   api::Findings findings;
-  const Arguments modelLabels = arguments.at(1).empty() ? Arguments() : split(arguments[1], ',');
   const Json hyperparameters = api::hyperparametersFromArguments({arguments.begin() + 2, arguments.end()}, findings);
   const api::TrainerOptions options = api::parseTrainerOptions(hyperparameters, "--", findings);
   if (!findings.ok()) throw std::runtime_error(findings.faults[0].text());
+  return loadTask(options, Tokenizer(options.tokenizerSource()), kModelPositions, modelLabels);
+}
 
-  const Task loaded = loadTask(options, Tokenizer(options.tokenizerSource()), kModelPositions, modelLabels);
-  Json result = {{"classes", loaded.labelNames}, {"positive", loaded.positiveClass}, {"train", describe(loaded.train)}};
+// Under the keys "train", "eval", "eval_mm" and the names of the files of predictions.
+Json describeSets(const Task& task, const std::function<Json(const Rows&)>& describe) {
+  Json sets = Json::object();
+  if (task.train) sets["train"] = describe(*task.train);
+  for (const EvaluationSet& set : task.evaluation) sets["eval" + set.keySuffix] = describe(*set.rows);
+  for (const PredictionSet& set : task.prediction) sets[set.fileName] = describe(*set.rows);
+  return sets;
+}
+
+std::vector<int64_t> numbers(int64_t first, int64_t end) {
+  std::vector<int64_t> result(end - first);
+  std::iota(result.begin(), result.end(), first);
+  return result;
+}
+
+// All the rows as one batch, cut into its sequences.
+Json describeBatch(const Rows& rows) {
+  const PackedBatch batch = rows.pack(numbers(0, rows.size()), 0);
+  Json ids = Json::array();
+  for (size_t at = 1; at < batch.offsets.size(); ++at) {
+    ids.push_back(std::vector(batch.ids.begin() + batch.offsets[at - 1], batch.ids.begin() + batch.offsets[at]));
+  }
+  return {{"ids", ids},
+          {"labels", batch.labels},
+          {"maskedPlaces", batch.maskedPlaces},
+          {"fingerprint", rows.fingerprint()}};
+}
+
+Json task(const Arguments& arguments) {
+  const Task loaded = load(arguments, arguments.at(1).empty() ? Arguments() : split(arguments[1], ','));
+  Json result = describeSets(loaded, describeBatch);
+  result.update({{"classes", loaded.labelNames}, {"positive", loaded.positiveClass}, {"choices", loaded.choices}});
   for (const EvaluationSet& set : loaded.evaluation) {
-    result["eval" + set.keySuffix] = describe(set.rows);
-    for (const auto& score : loaded.score(set, set.rows.labels()))
-      result["metrics"].push_back(score.first + set.keySuffix);
+    if (loaded.metrics.empty()) break;
+    for (const auto& score : loaded.score(set, set.labels)) result["metrics"].push_back(score.first + set.keySuffix);
   }
   return result;
+}
+
+Json rows(const Arguments& arguments) {
+  const int64_t epoch = std::stoll(arguments.at(1));
+  return describeSets(load(arguments), [&](const Rows& set) {
+    Json packed = Json::array();
+    for (int64_t row = 0; row < set.size(); ++row) {
+      const PackedBatch batch = set.pack({&row, 1}, epoch);
+      Json& item = packed.emplace_back();
+      item["ids"] = batch.ids;
+      item["typeIds"] = batch.typeIds;
+      item["offsets"] = batch.offsets;
+      item["labels"] = batch.labels;
+      item["maskedPlaces"] = batch.maskedPlaces;
+      item["maskedIds"] = batch.maskedIds;
+    }
+    return packed;
+  });
+}
+
+Json scan(const Arguments& arguments) {
+  constexpr int64_t kBatchSize = 64;
+  const int64_t epoch = std::stoll(arguments.at(1));
+  const std::shared_ptr<const Rows> train = load(arguments).train;
+  if (!train) throw std::runtime_error("scan needs --do_train");
+  const auto start = std::chrono::steady_clock::now();
+  int64_t tokens = 0;
+  for (int64_t row = 0; row < train->size(); row += kBatchSize) {
+    tokens += train->pack(numbers(row, std::min(row + kBatchSize, train->size())), epoch).offsets.back();
+  }
+  const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
+  return {
+      {"rows", train->size()}, {"tokens", tokens}, {"seconds", seconds.count()}, {"fingerprint", train->fingerprint()}};
 }
 
 }  // namespace
@@ -73,7 +123,8 @@ int main(int argc, char** argv) {
   spdlog::set_default_logger(spdlog::stderr_logger_st("data"));
   try {
     const Arguments arguments(argv + 1, argv + argc);
-    const std::map<std::string, decltype(&task)> commands = {{"tokenize", tokenize}, {"order", order}, {"task", task}};
+    const std::map<std::string, decltype(&task)> commands = {
+        {"tokenize", tokenize}, {"task", task}, {"rows", rows}, {"scan", scan}};
     std::cout << muster::toText(commands.at(arguments.at(0))(arguments)) << '\n';
   } catch (const std::exception& error) {
     std::cerr << "error: " << error.what() << '\n';

@@ -3,93 +3,49 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <random>
 
 #include "agent/trainer/data/dataset.h"
 #include "agent/trainer/data/metrics.h"
 #include "agent/trainer/data/records.h"
-#include "agent/trainer/data/sample_order.h"
 #include "tests/support/scratch_directory.h"
 
 namespace muster::data {
 namespace {
 
 using ::testing::ElementsAre;
-using Rows = std::vector<int64_t>;
+using Numbers = std::vector<int64_t>;
 using Values = std::vector<float>;
-
-template <typename MakeBatches>
-std::vector<Rows> globalBatches(int64_t worldSize, int64_t batchSize, MakeBatches make) {
-  std::vector<Rows> global(make(Sharding{0, worldSize, batchSize}).count());
-  for (int64_t rank = 0; rank < worldSize; ++rank) {
-    const Batches batches = make(Sharding{rank, worldSize, batchSize});
-    EXPECT_EQ(batches.count(), global.size());
-    for (int64_t batch = 0; batch < batches.count(); ++batch) {
-      const Rows rows = batches.rows(batch);
-      EXPECT_LE(rows.size(), batchSize);
-      global[batch].insert(global[batch].end(), rows.begin(), rows.end());
-      if (rank == worldSize - 1) {
-        EXPECT_EQ(batches.globalSize(batch), global[batch].size());
-      }
-    }
-  }
-  return global;
-}
-
-Rows flattened(const std::vector<Rows>& batches) {
-  Rows rows;
-  for (const Rows& batch : batches) rows.insert(rows.end(), batch.begin(), batch.end());
-  return rows;
-}
-
-TEST(Batches, CoverEachRowOnceWhateverTheWorldSize) {
-  std::mt19937 random(1);
-  for (int trial = 0; trial < 300; ++trial) {
-    const int64_t rowCount = random() % 100, worldSize = 1 + random() % 7, batchSize = 1 + random() % 9;
-    const auto training = [&](Sharding sharding) { return Batches::forTraining(rowCount, sharding, trial, 2, false); };
-    const auto dropping = [&](Sharding sharding) { return Batches::forTraining(rowCount, sharding, trial, 2, true); };
-    const auto evaluation = [&](Sharding sharding) { return Batches::forEvaluation(rowCount, sharding); };
-    Rows all(rowCount);
-    std::iota(all.begin(), all.end(), 0);
-
-    std::vector<Rows> batches = globalBatches(worldSize, batchSize, training);
-    EXPECT_EQ(batches, globalBatches(1, worldSize * batchSize, training));
-    EXPECT_EQ(flattened(batches), flattened(globalBatches(1, 1, training)));
-    EXPECT_TRUE(std::ranges::is_permutation(flattened(batches), all));
-    EXPECT_EQ(flattened(globalBatches(worldSize, batchSize, evaluation)), all);
-    if (rowCount % (worldSize * batchSize) != 0) batches.pop_back();
-    EXPECT_EQ(globalBatches(worldSize, batchSize, dropping), batches);
-  }
-}
-
-TEST(Batches, ShuffleBySeedAndEpochWithoutBias) {
-  const auto order = [](int64_t rows, uint64_t seed, int64_t epoch) {
-    return Batches::forTraining(rows, {0, 1, rows}, seed, epoch, false).rows(0);
-  };
-  // A seed must give the same run in every release.
-  EXPECT_THAT(order(8, 42, 0), ElementsAre(7, 6, 3, 5, 2, 4, 1, 0));
-  EXPECT_NE(order(50, 42, 0), order(50, 42, 1));
-  EXPECT_NE(order(50, 42, 1), order(50, 43, 0));
-  std::map<Rows, int> counts;
-  for (int epoch = 0; epoch < 1200; ++epoch) ++counts[order(3, 42, epoch)];
-  EXPECT_EQ(counts.size(), 6);
-  for (const auto& [rows, count] : counts) EXPECT_NEAR(count, 200, 50);
-}
 
 TEST(Dataset, PacksRowsWithoutPadding) {
   Dataset dataset;
   dataset.add({{101, 7, 102}, 3});
   dataset.add({{101, 8, 102, 9, 102}, 3});
   dataset.setLabels({0, 2.5});
-  const PackedBatch batch = dataset.pack(Rows{1, 0});
+  const PackedBatch batch = dataset.pack(Numbers{1, 0}, 0);
   EXPECT_THAT(batch.ids, ElementsAre(101, 8, 102, 9, 102, 101, 7, 102));
   EXPECT_THAT(batch.typeIds, ElementsAre(0, 0, 0, 1, 1, 0, 0, 0));
   EXPECT_THAT(batch.positions, ElementsAre(0, 1, 2, 3, 4, 0, 1, 2));
   EXPECT_THAT(batch.offsets, ElementsAre(0, 5, 8));
   EXPECT_THAT(batch.labels, ElementsAre(2.5, 0));
   EXPECT_EQ(batch.longestSequence, 5);
-  EXPECT_THAT(dataset.pack({}).offsets, ElementsAre(0));
+  EXPECT_THAT(dataset.pack({}, 0).offsets, ElementsAre(0));
+}
+
+TEST(Dataset, HasAFingerprintOfItsTokensTypesLabelsAndChoices) {
+  const auto fingerprint = [](const Encoding& last, const Values& labels) {
+    Dataset dataset(2 / std::ssize(labels));
+    dataset.add({{101, 7, 102}, 3});
+    dataset.add(last);
+    dataset.setLabels(labels);
+    return dataset.fingerprint();
+  };
+  const std::string usual = fingerprint({{101, 8, 102}, 3}, {0, 1});
+  EXPECT_EQ(fingerprint({{101, 8, 102}, 3}, {0, 1}), usual);
+  EXPECT_NE(fingerprint({{101, 9, 102}, 3}, {0, 1}), usual);
+  EXPECT_NE(fingerprint({{101, 8, 102}, 2}, {0, 1}), usual);
+  EXPECT_NE(fingerprint({{101, 8, 102}, 3}, {1, 1}), usual);
+  EXPECT_NE(fingerprint({{101, 8, 102}, 3}, {0}), usual);
 }
 
 double score(Metric metric, const Values& predictions, const Values& labels, int positiveClass = 1) {

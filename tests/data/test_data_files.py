@@ -22,6 +22,8 @@ VOCABULARY = [
     *string.punctuation,
 ]
 
+USES = {"train": ("do_train", "train_file"), "test": ("do_predict", "test_file"), "": ("do_eval", "validation_file")}
+
 
 @pytest.fixture
 def load(probe, tmp_path):
@@ -34,11 +36,12 @@ def load(probe, tmp_path):
     def run(files, model_labels="", **options):
         for name, content in files.items():
             (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-            action, option = ("do_train", "train_file") if name.startswith("train") else ("do_eval", "validation_file")
+            action, option = next(pair for start, pair in USES.items() if name.startswith(start))
             options = {action: True} | ({} if "task_name" in options else {option: name}) | options
         arguments = [f"--{name}={value}" for name, value in options.items()]
         environment = os.environ | {"SM_CHANNEL_DATA": str(tmp_path)}
         task = probe("task", model_labels, "--config_name", tmp_path, *arguments, env=environment)
+        task["predict"] = {part: list(map(readable, task[part]["ids"])) for part in task if part.endswith(".txt")}
         for part in task.keys() & {"train", "eval", "eval_mm"}:
             labels = [task["classes"][int(label)] if task["classes"] else label for label in task[part]["labels"]]
             task[part] = list(zip(map(readable, task[part]["ids"]), labels, strict=True))
@@ -255,6 +258,77 @@ def test_f1_follows_its_class_when_the_model_numbers_them_otherwise(load):
 def test_glue_faults(load, probe, name, content, message):
     with pytest.raises(probe.Error, match=re.escape("train.tsv" + message)):
         load({"train.tsv": content}, task_name=name)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("cola", tsv("index sentence", '0 "a')),
+        ("sst2", tsv("index sentence", "0 a")),
+        ("sst2", tsv("0 a")),
+        ("mrpc", tsv("index ID ID String String", '0 7 8 "a b')),
+        ("stsb", tsv("index " + "h " * 7 + "h", "0 " + "x " * 6 + "a b")),
+        ("qqp", tsv("id question1 question2", "0 a b")),
+        *[(name, tsv("index sentence1 sentence2", "0 a b")) for name in ("qnli", "rte", "wnli")],
+    ],
+)
+def test_glue_predicts_test_files_and_labelled_ones(load, name, content):
+    labelled_content, (text, _), _ = GLUE[name]
+    for form in (content, labelled_content):
+        assert load({"test.tsv": form}, task_name=name)["predict"] == {f"predict_results_{name}.txt": [text]}
+
+
+def test_mnli_predicts_two_sets(load):
+    def rows(texts):
+        return tsv("index " + "h " * 8 + "h", "0 " + "x " * 7 + texts, "1 " + "x " * 7 + "e f")
+
+    files = {"test_matched.tsv": rows("a b"), "test_mismatched.tsv": rows("c d")}
+    assert load(files, task_name="mnli", max_predict_samples=1)["predict"] == {
+        "predict_results_mnli.txt": ["a | b"],
+        "predict_results_mnli-mm.txt": ["c | d"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("test.csv", 'text\n"a, b"\nc\n'),
+        ("test.tsv", "Text\na, b\nc\n"),
+        ("test.csv", "\ufeffid;text\r\n1;a, b\r\n2;c"),
+        ("test.csv", 'review,label\n"a, b",\nc,unheard of\n'),
+        ("test.jsonl", '{"text": "a, b"}\n{"text": "c", "label": null}'),
+    ],
+)
+def test_rows_to_predict_need_no_label(load, name, content):
+    task = load({name: content}, model_labels="y,x")
+    assert (task["classes"], task["predict"]) == (["y", "x"], {"predict_results.txt": ["a , b", "c"]})
+
+
+def test_prediction_uses_the_columns_of_training(load, probe):
+    train = {"train.csv": "z,y,label\na,b,p\nc,d,q\n"}
+    assert load(train | {"test.csv": "y,z\ne,f\n"})["predict"] == {"predict_results.txt": ["f | e"]}
+    with pytest.raises(probe.Error, match=r'test\.csv:1: found "text"; expected a header with the column "z"'):
+        load(train | {"test.csv": "text\ne\n"})
+
+
+SWAG = "sent1,sent2,ending0,ending1,ending2,ending3"
+
+
+def test_swag_predicts_each_ending(load):
+    task = load({"test.csv": f"{SWAG}\na,b,c,d,e,f\n"}, task_name="swag")
+    assert task["predict"] == {"predict_results_swag.txt": ["a | b c", "a | b d", "a | b e", "a | b f"]}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (f"{SWAG},label\na,b,c,d,e,f,4\n", ':2: found the label "4"; expected one of 0, 1, 2, 3$'),
+        ("sent1,sent2,label\na,b,0\n", ':1: there is no column "ending0" among "sent1", "sent2", "label"$'),
+    ],
+)
+def test_swag_faults(load, probe, content, message):
+    with pytest.raises(probe.Error, match="train.csv" + message):
+        load({"train.csv": content}, task_name="swag")
 
 
 def test_wordnet_data_is_balanced_held_out_and_repeatable(load, tmp_path):

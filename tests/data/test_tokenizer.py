@@ -1,5 +1,6 @@
 """Token ids against those of Transformers, with real vocabularies."""
 
+import csv
 import json
 import random
 import shutil
@@ -74,6 +75,21 @@ def test_all_of_mrpc_and_wnli(probe, folder_of, data_dir, model):
             texts = [[line.split("\t")[column] for line in lines] for column in columns]
             assert len(lines) == size
             assert ours[part]["ids"] == reference(*texts, truncation=True, max_length=128)["input_ids"]
+
+
+@pytest.mark.parametrize("model", [CASED])
+def test_swag_rows_are_four_pairs(probe, folder_of, data_dir, model):
+    train, validation = data_dir / "swag/train_first10.jsonl", data_dir / "swag/val_first91.csv"
+    files = ["--do_train", "--train_file", train, "--do_eval", "--validation_file", validation]
+    ours = probe("task", "", "--config_name", folder_of(model), "--task_name=swag", "--max_seq_length=32", *files)
+    assert (ours["choices"], ours["metrics"]) == (4, ["accuracy"])
+    for part, rows in [
+        ("train", list(map(json.loads, train.read_text().splitlines()))),
+        ("eval", list(csv.DictReader(validation.read_text().splitlines()))),
+    ]:
+        pairs = [(row["sent1"], f"{row['sent2']} {row[f'ending{choice}']}") for row in rows for choice in range(4)]
+        assert ours[part]["ids"] == load_reference(folder_of(model))(pairs, truncation=True, max_length=32)["input_ids"]
+        assert ours[part]["labels"] == [int(row["label"]) for row in rows]
 
 
 def random_texts(count):

@@ -18,12 +18,15 @@ struct PackedBatch {
   std::vector<int32_t> offsets{0};
   int64_t longestSequence = 0;
 
-  // One for each row: a class's index, a regression's target, the right choice, or 1 if the second text is not the next.
-  // None for masked LM alone, and 0 for rows that are only to be predicted.
+  // One for each row: a class's index, a regression's target, the right choice, or 1 if the second text is not the
+  // next. None for masked LM alone, and 0 for rows that are only to be predicted.
   std::vector<float> labels;
   // The tokens to predict: their rising indices in `ids`, never a sequence's first, and what they were.
   std::vector<int64_t> maskedPlaces;
   std::vector<int64_t> maskedIds;
+
+  // Adds a sequence, whose tokens from `firstLength` on have type 1.
+  void append(std::span<const int32_t> sequence, int64_t firstLength);
 };
 
 // What a model trains on or is evaluated with. A row is one sequence, or one for each of its choices.
@@ -38,19 +41,23 @@ class Rows {
   virtual std::string fingerprint() const = 0;
 };
 
-class Dataset {
+// Rows held in memory, with nothing random in them.
+class Dataset : public Rows {
  public:
+  explicit Dataset(int64_t choices = 1) : choices_(choices) {}
+
+  // Once for each of a row's choices.
   void add(const Encoding& encoding);
   // One for each row added.
   void setLabels(std::vector<float> labels);
-
-  int64_t size() const { return static_cast<int64_t>(firstLengths_.size()); }
   const std::vector<float>& labels() const { return labels_; }
 
-  // No rows give an empty batch.
-  PackedBatch pack(std::span<const int64_t> rows) const;
+  int64_t size() const override { return std::ssize(firstLengths_) / choices_; }
+  PackedBatch pack(std::span<const int64_t> rows, int64_t epoch) const override;
+  std::string fingerprint() const override;
 
  private:
+  int64_t choices_;
   std::vector<int32_t> ids_;
   std::vector<int64_t> offsets_{0};
   std::vector<int32_t> firstLengths_;

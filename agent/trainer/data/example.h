@@ -1,10 +1,11 @@
-// One labelled row of a data file, still as text.
+// One row of a data file, still as text.
 #pragma once
 
 #include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace muster::data {
 
@@ -13,6 +14,7 @@ struct Example {
   std::string first;
   std::optional<std::string> second;
   std::string label;
+  std::vector<std::string> endings;  // For multiple choice: each continues `second`.
 };
 
 using ExampleSink = std::function<void(const Example&)>;

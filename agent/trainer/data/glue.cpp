@@ -26,6 +26,12 @@ std::string expectedLabels(const GlueTask& task) {
   return fmt::format("0 to {}, or one of {}", task.labels.size() - 1, join(task.labels, ", "));
 }
 
+void checkWidth(const TextFile& file, const Record& record, size_t width) {
+  if (record.fields.size() >= width && filledWidth(record) <= width) return;
+  file.fail(record.line,
+            fmt::format("the row has {} tab-separated fields and the first row {}", record.fields.size(), width));
+}
+
 }  // namespace
 
 const GlueTask& glueTask(const std::string& name) {
@@ -33,21 +39,22 @@ const GlueTask& glueTask(const std::string& name) {
   constexpr auto kNone = std::nullopt;
   constexpr auto kLast = std::nullopt;
   static const std::vector<GlueTask> kTasks = {
-      {"cola", 3, kNone, 1, {"unacceptable", "acceptable"}, {MatthewsCorrelation}},
-      {"sst2", 0, kNone, 1, {"negative", "positive"}, {Accuracy}},
-      {"mrpc", 3, 4, 0, {"not_equivalent", "equivalent"}, {Accuracy, F1}},
-      {"stsb", 7, 8, kLast, {}, {Pearson, Spearman}},
-      {"qqp", 3, 4, 5, {"not_duplicate", "duplicate"}, {Accuracy, F1}},
+      {"cola", 3, kNone, 1, {"unacceptable", "acceptable"}, {MatthewsCorrelation}, 1},
+      {"sst2", 0, kNone, 1, {"negative", "positive"}, {Accuracy}, 1},
+      {"mrpc", 3, 4, 0, {"not_equivalent", "equivalent"}, {Accuracy, F1}, 3},
+      {"stsb", 7, 8, kLast, {}, {Pearson, Spearman}, 7},
+      {"qqp", 3, 4, 5, {"not_duplicate", "duplicate"}, {Accuracy, F1}, 1},
       {"mnli",
        8,
        9,
        kLast,
        {"entailment", "neutral", "contradiction"},
        {Accuracy},
-       {{"dev_matched.tsv", ""}, {"dev_mismatched.tsv", "_mm"}}},
-      {"qnli", 1, 2, kLast, {"entailment", "not_entailment"}, {Accuracy}},
-      {"rte", 1, 2, kLast, {"entailment", "not_entailment"}, {Accuracy}},
-      {"wnli", 1, 2, kLast, {"not_entailment", "entailment"}, {Accuracy}},
+       8,
+       {{"_matched", "", ""}, {"_mismatched", "_mm", "-mm"}}},
+      {"qnli", 1, 2, kLast, {"entailment", "not_entailment"}, {Accuracy}, 1},
+      {"rte", 1, 2, kLast, {"entailment", "not_entailment"}, {Accuracy}, 1},
+      {"wnli", 1, 2, kLast, {"not_entailment", "entailment"}, {Accuracy}, 1},
   };
   const auto found = std::ranges::find(kTasks, name, &GlueTask::name);
   if (found == kTasks.end()) throw std::invalid_argument(quote(name) + " is not a GLUE task");
@@ -74,10 +81,7 @@ void readGlueFile(const std::filesystem::path& path, const GlueTask& task, const
 
   for (; record; record = reader.next()) {
     const std::vector<std::string>& fields = record->fields;
-    if (fields.size() < width || filledWidth(*record) > width) {
-      file.fail(record->line,
-                fmt::format("the row has {} tab-separated fields and the first row {}", fields.size(), width));
-    }
+    checkWidth(file, *record, width);
     const std::optional<std::string> label = labelIn(fields[labelColumn], task);
     if (!label) {
       file.fail(record->line, fmt::format("found the label {}; {} expects {}", quote(fields[labelColumn]), task.name,
@@ -85,6 +89,25 @@ void readGlueFile(const std::filesystem::path& path, const GlueTask& task, const
     }
     sink({record->line, fields[task.firstColumn],
           task.secondColumn ? std::optional(fields[*task.secondColumn]) : std::nullopt, *label});
+  }
+}
+
+void readGlueTestFile(const std::filesystem::path& path, const GlueTask& task, const ExampleSink& sink) {
+  const TextFile file(path);
+  DelimitedReader reader(file, '\t', Quoting::None);
+  std::optional<Record> record = reader.next();
+  if (!record) return;
+
+  // A test file starts with the row's number and ends with the text.
+  const size_t width = task.firstTestColumn + (task.secondColumn ? 2 : 1);
+  const std::string top = lowercase(trim(record->fields[0]));
+  const bool isHeader = top == "index" || top == "id";
+  if (filledWidth(*record) != width || !(isHeader || parseNumber(top))) return readGlueFile(path, task, sink);
+  if (isHeader) record = reader.next();
+  for (; record; record = reader.next()) {
+    checkWidth(file, *record, width);
+    sink({record->line, record->fields[task.firstTestColumn],
+          task.secondColumn ? std::optional(record->fields[width - 1]) : std::nullopt});
   }
 }
 

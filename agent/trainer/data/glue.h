@@ -12,9 +12,11 @@
 namespace muster::data {
 
 struct GlueTask {
-  struct DevFile {
-    std::string name;
+  // The files dev<fileSuffix>.tsv and test<fileSuffix>.tsv.
+  struct Part {
+    std::string fileSuffix;
     std::string keySuffix;
+    std::string predictionSuffix;
   };
 
   std::string name;
@@ -23,12 +25,16 @@ struct GlueTask {
   std::optional<size_t> labelColumn;  // Else the last, which differs between MNLI's files.
   std::vector<std::string> labels;    // None for regression.
   std::vector<Metric> metrics;
-  std::vector<DevFile> devFiles = {{"dev.tsv", ""}};
+  size_t firstTestColumn = 0;  // Any second follows it.
+  std::vector<Part> parts = {{}};
 };
 
 const GlueTask& glueTask(const std::string& name);
 
 // Labels arrive as names from `task.labels` where the file has their indices.
 void readGlueFile(const std::filesystem::path& path, const GlueTask& task, const ExampleSink& sink);
+
+// Reads the layout of test.tsv, which has no labels, or else that of the other files.
+void readGlueTestFile(const std::filesystem::path& path, const GlueTask& task, const ExampleSink& sink);
 
 }  // namespace muster::data

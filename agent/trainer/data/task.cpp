@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "agent/trainer/data/data_folder.h"
 #include "agent/trainer/data/glue.h"
 #include "agent/trainer/data/labels.h"
 #include "agent/trainer/data/text_file.h"
@@ -20,13 +21,19 @@ struct ReadFile {
   Dataset rows;
   LabelColumn labels;
 
-  Dataset labelled(const Classes& classes, bool acceptIndices = false) && {
+  std::shared_ptr<const Dataset> labelled(const Classes& classes, bool acceptIndices = false) && {
     std::vector<float> encoded = encodeLabels(labels, classes, acceptIndices);
     encoded.resize(rows.size());
     rows.setLabels(std::move(encoded));
-    return std::move(rows);
+    return std::make_shared<Dataset>(std::move(rows));
   }
 };
+
+EvaluationSet evaluationSet(const std::string& keySuffix, const std::shared_ptr<const Dataset>& rows) {
+  return {keySuffix, rows, rows->labels()};
+}
+
+std::string nameOr(const std::string& given, const std::string& usual) { return given.empty() ? usual : given; }
 
 class Loader {
  public:
@@ -35,25 +42,51 @@ class Loader {
         tokenizer_(tokenizer),
         maxLength_(maxLength),
         modelClasses_(modelClasses),
-        glue_(options.taskName.empty() ? nullptr : &glueTask(options.taskName)),
         columns_{options.textColumnNames, options.textPairColumnNames, options.textColumnDelimiter,
                  options.labelColumnName} {}
 
-  Task load() { return glue_ != nullptr ? loadGlue() : loadUserFiles(); }
+  Task load() {
+    if (options_.taskName.empty()) return loadUserFiles();
+    return options_.taskName == "swag" ? loadSwag() : loadGlue();
+  }
 
  private:
   Task loadGlue() {
+    glue_ = &glueTask(options_.taskName);
     Task task{.labelNames = inModelOrder(glue_->labels, modelClasses_), .metrics = glue_->metrics};
     if (!task.isRegression()) task.positiveClass = static_cast<int>(*findClass(task.labelNames, glue_->labels[1]));
     if (options_.doTrain) {
-      const std::string name = options_.trainFile.empty() ? "train.tsv" : options_.trainFile;
-      task.train = read(name, options_.maxTrainSamples).labelled(task.labelNames);
+      task.train = read(nameOr(options_.trainFile, "train.tsv"), options_.maxTrainSamples).labelled(task.labelNames);
+    }
+    // A file that is named stands for all the parts.
+    for (const GlueTask::Part& part : glue_->parts) {
+      const bool isFirst = &part == &glue_->parts.front();
+      if (options_.doEval && (isFirst || options_.validationFile.empty())) {
+        const std::string name = nameOr(options_.validationFile, "dev" + part.fileSuffix + ".tsv");
+        task.evaluation.push_back(
+            evaluationSet(part.keySuffix, read(name, options_.maxEvalSamples).labelled(task.labelNames)));
+      }
+      if (options_.doPredict && (isFirst || options_.testFile.empty())) {
+        task.prediction.push_back({"predict_results_" + glue_->name + part.predictionSuffix + ".txt",
+                                   readToPredict(nameOr(options_.testFile, "test" + part.fileSuffix + ".tsv"))});
+      }
+    }
+    return task;
+  }
+
+  Task loadSwag() {
+    columns_ = {{"sent1"}, {"sent2"}, "", options_.labelColumnName, {"ending0", "ending1", "ending2", "ending3"}};
+    const Classes endings = {"0", "1", "2", "3"};
+    Task task{.objective = Objective::MultipleChoice, .choices = choices(), .metrics = {Metric::Accuracy}};
+    if (options_.doTrain) {
+      task.train = read(nameOr(options_.trainFile, "train.csv"), options_.maxTrainSamples).labelled(endings);
     }
     if (options_.doEval) {
-      const std::vector<GlueTask::DevFile> named = {{options_.validationFile, ""}};
-      for (const auto& [name, keySuffix] : options_.validationFile.empty() ? glue_->devFiles : named) {
-        task.evaluation.push_back({keySuffix, read(name, options_.maxEvalSamples).labelled(task.labelNames)});
-      }
+      const std::string name = nameOr(options_.validationFile, "val.csv");
+      task.evaluation.push_back(evaluationSet("", read(name, options_.maxEvalSamples).labelled(endings)));
+    }
+    if (options_.doPredict) {
+      task.prediction.push_back({"predict_results_swag.txt", readToPredict(nameOr(options_.testFile, "test.csv"))});
     }
     return task;
   }
@@ -64,12 +97,16 @@ class Loader {
     if (hasTrainFile) {
       ReadFile train = read(options_.trainFile, options_.doTrain ? options_.maxTrainSamples : 0);
       task.labelNames = inModelOrder(inferClasses(train.labels, options_.doRegression), modelClasses_);
-      task.train = std::move(train).labelled(task.labelNames);
+      if (options_.doTrain) task.train = std::move(train).labelled(task.labelNames);
     }
     if (options_.doEval) {
       ReadFile validation = read(options_.validationFile, options_.maxEvalSamples);
       if (!hasTrainFile) task.labelNames = classesForEvaluationAlone(validation.labels);
-      task.evaluation.push_back({"", std::move(validation).labelled(task.labelNames, !hasTrainFile)});
+      task.evaluation.push_back(evaluationSet("", std::move(validation).labelled(task.labelNames, !hasTrainFile)));
+    }
+    if (options_.doPredict) {
+      if (!hasTrainFile && !options_.doEval) task.labelNames = classesForPredictionAlone();
+      task.prediction.push_back({"predict_results.txt", readToPredict(options_.testFile)});
     }
     if (task.isRegression()) {
       spdlog::info("the labels are values, for regression");
@@ -86,34 +123,40 @@ class Loader {
     return options_.doRegression.value_or(modelClasses_.size() == 1) ? Classes() : modelClasses_;
   }
 
-  std::filesystem::path locate(const std::string& name) const {
-    const std::filesystem::path folder =
-        options_.dataDir.empty() ? environmentVariable("SM_CHANNEL_DATA").value_or("") : options_.dataDir;
-    std::filesystem::path path = folder / name;
-    if (!std::filesystem::exists(path)) {
-      throw std::runtime_error(
-          fmt::format("there is no file {}; relative names are read from data_dir, else the input channel \"data\", "
-                      "else the working directory",
-                      std::filesystem::absolute(path).string()));
-    }
-    return path;
+  // Transformers leaves two classes with these names out of config.json.
+  Classes classesForPredictionAlone() const {
+    if (options_.doRegression.value_or(modelClasses_.size() == 1)) return {};
+    return modelClasses_.empty() ? Classes{"LABEL_0", "LABEL_1"} : modelClasses_;
   }
 
-  ReadFile read(const std::string& name, std::optional<int64_t> mostRows) {
-    ReadFile file{.labels = {locate(name)}};
-    const std::filesystem::path& path = file.labels.file;
+  int64_t choices() const { return std::max<int64_t>(std::ssize(columns_.endings), 1); }
+
+  std::shared_ptr<const Rows> readToPredict(const std::string& name) {
+    Dataset rows = read(name, options_.maxPredictSamples, false).rows;
+    rows.setLabels(std::vector<float>(rows.size()));
+    return std::make_shared<Dataset>(std::move(rows));
+  }
+
+  ReadFile read(const std::string& name, std::optional<int64_t> mostRows, bool needsLabels = true) {
+    const std::filesystem::path path = dataFolder(options_) / name;
+    if (!std::filesystem::exists(path)) failAsMissing(path);
+    ReadFile file{Dataset(choices()), {path}};
     const ExampleSink sink = [&](const Example& example) {
       const std::string_view label = trim(example.label);
-      if (label.empty()) failAt(path, example.line, "the row has no label");
+      if (needsLabels && label.empty()) failAt(path, example.line, "the row has no label");
       if (trim(example.first).empty() && trim(example.second.value_or("")).empty())
         failAt(path, example.line, "the row has no text");
       file.labels.rows.push_back({std::string(label), example.line});
-      if (!mostRows || file.rows.size() < *mostRows)
-        file.rows.add(tokenizer_.encode(example.first, example.second, maxLength_));
+      if (mostRows && file.rows.size() >= *mostRows) return;
+      if (example.endings.empty()) file.rows.add(tokenizer_.encode(example.first, example.second, maxLength_));
+      for (const std::string& ending : example.endings) {
+        file.rows.add(tokenizer_.encode(example.first, *example.second + " " + ending, maxLength_));
+      }
     };
     if (glue_ != nullptr) {
-      readGlueFile(path, *glue_, sink);
+      (needsLabels ? readGlueFile : readGlueTestFile)(path, *glue_, sink);
     } else {
+      columns_.readsLabel = needsLabels;
       readUserFile(path, columns_, sink);
     }
     if (file.labels.rows.empty()) throw std::runtime_error(path.string() + " has no rows");
@@ -124,7 +167,7 @@ class Loader {
   const Tokenizer& tokenizer_;
   int64_t maxLength_;
   const Classes& modelClasses_;
-  const GlueTask* glue_;
+  const GlueTask* glue_ = nullptr;
   Columns columns_;
 };
 

@@ -1,9 +1,10 @@
-// What to train on: a GLUE task or the user's own files, read and tokenised.
+// What to train on: a GLUE task, SWAG, a corpus or the user's own files, read and tokenised.
 // A fault in a file throws std::runtime_error, which names the file and the line.
 #pragma once
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -34,15 +35,15 @@ enum class Objective { Classification, MultipleChoice, MaskedTokens, MaskedToken
 struct Task {
   Objective objective = Objective::Classification;
   int64_t choices = 1;                    // Sequences in a row.
-  std::vector<std::string> labelNames;    // By class index; none for regression.
+  std::vector<std::string> labelNames;    // By class index; only for classification, and none for regression.
   std::shared_ptr<const Rows> train;      // Null without do_train, and never empty.
   std::vector<EvaluationSet> evaluation;  // None without do_eval.
   std::vector<PredictionSet> prediction;  // None without do_predict.
   std::vector<Metric> metrics;
   int positiveClass = 1;
 
-  bool isRegression() const { return labelNames.empty(); }
-  int64_t outputCount() const { return isRegression() ? 1 : static_cast<int64_t>(labelNames.size()); }
+  bool isRegression() const { return objective == Objective::Classification && labelNames.empty(); }
+  int64_t outputCount() const { return labelNames.empty() ? 1 : static_cast<int64_t>(labelNames.size()); }
 
   // `predictions` has a class index or a value for each of the set's rows, in order.
   std::map<std::string, double> score(const EvaluationSet& set, std::span<const float> predictions) const {

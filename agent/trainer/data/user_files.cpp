@@ -39,16 +39,17 @@ bool restatesLabel(std::string_view name, std::string_view label) {
   return comparable(name).starts_with(comparable(label) + "_");
 }
 
+const std::vector<Names> kUsualTexts = {{"sentence1", "sentence2"},
+                                        {"premise", "hypothesis"},
+                                        {"question1", "question2"},
+                                        {"question", "sentence"},
+                                        {"text", "text_pair"},
+                                        {"text"},
+                                        {"sentence"}};
+
 // The one or two of `candidates` that hold the text; none where that would be a guess.
 Names textColumnsAmong(const Names& candidates) {
-  static const std::vector<Names> kUsual = {{"sentence1", "sentence2"},
-                                            {"premise", "hypothesis"},
-                                            {"question1", "question2"},
-                                            {"question", "sentence"},
-                                            {"text", "text_pair"},
-                                            {"text"},
-                                            {"sentence"}};
-  for (const Names& usual : kUsual) {
+  for (const Names& usual : kUsualTexts) {
     if (std::ranges::all_of(usual, [&](const auto& name) { return hasColumn(candidates, name); })) return usual;
   }
   return candidates.size() <= 2 ? candidates : Names();
@@ -59,20 +60,24 @@ class Layout {
  public:
   Layout(const TextFile& file, int64_t line, const Names& names, Columns& columns)
       : file_(file), line_(line), names_(names), delimiter_(columns.delimiter) {
-    label_ = indexOf(columns.label, "label_column_name");
+    if (columns.readsLabel) label_ = indexOf(columns.label, "label_column_name");
     if (columns.first.empty()) choose(columns);
-    for (const std::string& name : columns.first) first_.push_back(indexOf(name, "text_column_names"));
-    for (const std::string& name : columns.second) second_.push_back(indexOf(name, "text_pair_column_names"));
+    const bool fixed = !columns.endings.empty();
+    for (const auto& name : columns.first) first_.push_back(indexOf(name, fixed ? "" : "text_column_names"));
+    for (const auto& name : columns.second) second_.push_back(indexOf(name, fixed ? "" : "text_pair_column_names"));
+    for (const auto& name : columns.endings) endings_.push_back(indexOf(name, ""));
   }
 
   // `field` gives the text of the column at an index.
   Example example(int64_t line, const std::function<std::string(size_t)>& field) const {
-    const auto joined = [&](const std::vector<size_t>& indices) {
+    const auto fields = [&](const std::vector<size_t>& indices) {
       Names parts(indices.size());
       std::ranges::transform(indices, parts.begin(), field);
-      return join(parts, delimiter_);
+      return parts;
     };
-    return {line, joined(first_), second_.empty() ? std::nullopt : std::optional(joined(second_)), field(label_)};
+    return {line, join(fields(first_), delimiter_),
+            second_.empty() ? std::nullopt : std::optional(join(fields(second_), delimiter_)),
+            label_ ? field(*label_) : "", fields(endings_)};
   }
 
  private:
@@ -84,17 +89,17 @@ class Layout {
     const auto count = std::ranges::count_if(names_, matches);
     if (count > 1) file_.fail(line_, fmt::format("{} columns are named {}; rename all but one", count, quote(wanted)));
     if (count == 0) {
-      file_.fail(line_, fmt::format("there is no column {} among {}; {} can name another", quote(wanted),
-                                    listed(names_), option));
+      file_.fail(line_, fmt::format("there is no column {} among {}{}", quote(wanted), listed(names_),
+                                    option.empty() ? "" : fmt::format("; {} can name another", option)));
     }
     return std::ranges::find_if(names_, matches) - names_.begin();
   }
 
   void choose(Columns& columns) const {
     Names candidates;
-    for (size_t i = 0; i < names_.size(); ++i) {
-      const std::string& name = names_[i];
-      if (i != label_ && !isRowNumber(name) && !restatesLabel(name, columns.label)) candidates.push_back(name);
+    for (const std::string& name : names_) {
+      const bool isLabel = label_ ? name == names_[*label_] : comparable(name) == comparable(columns.label);
+      if (!isLabel && !isRowNumber(name) && !restatesLabel(name, columns.label)) candidates.push_back(name);
     }
     if (candidates.empty()) file_.fail(line_, "there is no text column among " + listed(names_));
     const Names texts = textColumnsAmong(candidates);
@@ -114,26 +119,38 @@ class Layout {
   int64_t line_;
   const Names& names_;
   std::string delimiter_;
-  size_t label_ = 0;
+  std::optional<size_t> label_;
   std::vector<size_t> first_;
   std::vector<size_t> second_;
+  std::vector<size_t> endings_;
 };
 
+bool isTsv(const TextFile& file) { return lowercase(file.path().extension().string()) == ".tsv"; }
+
 DelimitedReader readerFor(const TextFile& file, char delimiter) {
-  const bool isTsv = delimiter == '\t' && lowercase(file.path().extension().string()) == ".tsv";
-  return {file, delimiter, isTsv ? Quoting::WithinAField : Quoting::Csv};
+  return {file, delimiter, delimiter == '\t' && isTsv(file) ? Quoting::WithinAField : Quoting::Csv};
 }
 
-// The header is the first row with the label's column, and the delimiter is the one that shows it.
-std::optional<std::pair<DelimitedReader, Record>> findHeader(const TextFile& file, const std::string& label) {
+// A header is known by the label's column or, where that may be absent, by a text's.
+bool isHeader(const Record& record, const Columns& columns) {
+  const auto has = [&](const std::string& name) { return hasColumn(record.fields, name); };
+  if (filledWidth(record) > 1 && has(columns.label)) return true;
+  if (columns.readsLabel) return false;
+  if (!columns.first.empty()) return has(columns.first[0]);
+  return std::ranges::any_of(kUsualTexts, [&](const Names& usual) { return has(usual[0]); });
+}
+
+// The first row that is a header, under the delimiter that shows it.
+std::optional<std::pair<DelimitedReader, Record>> findHeader(const TextFile& file, const Columns& columns) {
   std::optional<std::pair<DelimitedReader, Record>> best;
-  for (const char delimiter : {',', '\t', ';', '|'}) {
+  // A single column fits every delimiter, so the extension's comes first.
+  for (const char delimiter : std::string_view(isTsv(file) ? "\t,;|" : ",\t;|")) {
     DelimitedReader reader = readerFor(file, delimiter);
     try {
       for (int row = 0; row <= kMostTitleRows; ++row) {
         const std::optional<Record> record = reader.next();
         if (!record || (best && record->line >= best->second.line)) break;
-        if (filledWidth(*record) > 1 && hasColumn(record->fields, label)) best.emplace(reader, *record);
+        if (isHeader(*record, columns)) best.emplace(reader, *record);
       }
     } catch (const std::runtime_error&) {
       continue;  // Quotes make no sense under the wrong delimiter.
@@ -166,16 +183,21 @@ DelimitedReader withFittingQuoting(const DelimitedReader& reader, size_t width) 
   return reach(quoted, width) > reach(reader, width) ? quoted : reader;
 }
 
+std::string expectedIn(const Columns& columns) {
+  if (columns.readsLabel) {
+    return fmt::format("a text column and the column {}, or label_column_name to name another", quote(columns.label));
+  }
+  if (columns.first.empty()) return R"(the column "text", or text_column_names to name another)";
+  return "the column " + quote(columns.first[0]);
+}
+
 void readDelimited(const TextFile& file, Columns& columns, const ExampleSink& sink) {
-  const auto found = findHeader(file, columns.label);
+  const auto found = findHeader(file, columns);
   if (!found) {
     const std::optional<Record> top = DelimitedReader(file, '\0', Quoting::None).next();  // Whole lines.
     if (!top) return;
-    file.fail(
-        top->line,
-        fmt::format(
-            "found {}; expected a header with a text column and the column {}, or label_column_name to name another",
-            quote(top->fields[0]), quote(columns.label)));
+    file.fail(top->line,
+              fmt::format("found {}; expected a header with {}", quote(top->fields[0]), expectedIn(columns)));
   }
   const Record& header = found->second;
   if (header.line > 1) spdlog::info("{}: the header is on line {}", file.path().string(), header.line);

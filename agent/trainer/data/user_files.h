@@ -14,6 +14,8 @@ struct Columns {
   std::vector<std::string> second;
   std::string delimiter;
   std::string label;
+  std::vector<std::string> endings;  // For multiple choice, whose columns have fixed names.
+  bool readsLabel = true;            // Else the label's column may be absent.
 };
 
 // If `columns` names no text column, they are chosen from this file and filled in, so that the next file uses the same.
