@@ -1,5 +1,7 @@
 muster_library(muster_trainer_options
-  SOURCES trainer_option_table.cpp trainer_option_values.cpp trainer_options.cpp
+  SOURCES
+    batch_sizes.cpp trainer_option_rules.cpp trainer_option_table.cpp trainer_option_values.cpp trainer_options.cpp
+    trainer_other_names.cpp trainer_schedules.cpp
   LINK muster_common)
 
 # Apart from the rest, so that the agent needs no YAML.

@@ -24,24 +24,38 @@ struct TrainerOption {
 
   std::string_view name;
   MemberOf<bool, std::optional<bool>, int64_t, std::optional<int64_t>, double, std::string, std::vector<std::string>,
-           std::vector<int64_t>,
-           std::map<std::string, std::string>>
+           std::vector<int64_t>, std::map<std::string, std::string>>
       member;
   std::string_view defaultValue;  // As a user would type it; empty where there is none.
   NumberRange range;              // For numbers.
   std::string_view description;
+  std::string_view choices = {};  // For text that is one of a few words, which commas separate.
 
   // Such as "a whole number from 1 to 100".
   std::string accepts() const;
 };
 
-// A name whose feature is not built. It passes only with a value that asks for what the trainer does anyway.
-struct FixedTrainerOption {
-  std::string_view name;
-  std::string_view values;  // Separated by commas; there may be none.
+struct TrainerSubject {
+  std::string_view title;
+  std::span<const TrainerOption> options;
 };
 
+// The implemented options, by subject and as one list.
+std::span<const TrainerSubject> trainerSubjects();
 std::span<const TrainerOption> trainerOptionTable();
-std::span<const FixedTrainerOption> fixedTrainerOptionTable();
+const TrainerOption* findTrainerOption(std::string_view name);
+
+// Any other name of Transformers' TrainingArguments, of its example scripts or of Megatron's batching.
+struct OtherTrainerName {
+  enum class Verdict { Alias, NoEffect, Refused };
+
+  std::string name;
+  Verdict verdict;
+  std::vector<std::string> harmlessValues;  // They ask for nothing, or for what the trainer does anyway.
+  std::string_view reason;                  // For an alias, the option that it stands for.
+};
+
+std::span<const OtherTrainerName> otherTrainerNames();
+const OtherTrainerName* findOtherTrainerName(std::string_view name);
 
 }  // namespace muster::api

@@ -81,10 +81,11 @@ std::optional<Names> toNames(const Json& written) {
 }
 
 std::optional<std::vector<int64_t>> toIntegers(const Json& written, const NumberRange& range) {
-  const std::optional<Names> items = toNames(written);
-  if (!items) return std::nullopt;
+  Json items = decodeStructure(written);
+  if (items.is_string()) items = split(items.get<std::string>(), ',');
+  if (!items.is_array()) items = Json::array({items});
   std::vector<int64_t> numbers;
-  for (const std::string& item : *items) {
+  for (const Json& item : items) {
     const auto number = toInteger(item, range);
     if (!number) return std::nullopt;
     numbers.push_back(*number);
@@ -115,14 +116,23 @@ std::optional<Pairs> toPairs(const Json& written) {
   return pairs;
 }
 
+// YAML turns a bare `no` into false, and the command line then has "false".
+std::optional<std::string> toChoice(const Json& value, std::string_view choices) {
+  std::string word = toFlag(value) == false ? "no" : lowercase(trim(plainText(value)));
+  const Names words = split(choices, ',');
+  if (std::ranges::find(words, word) == words.end()) return std::nullopt;
+  return word;
+}
+
 template <typename Type>
-auto convert(const Json& value, const NumberRange& range) {
+auto convert(const Json& value, const TrainerOption& option) {
+  const NumberRange& range = option.range;
   if constexpr (std::is_same_v<Type, bool> || std::is_same_v<Type, std::optional<bool>>) {
     return toFlag(value);
   } else if constexpr (std::is_same_v<Type, double>) {
     return toNumber(value, range);
   } else if constexpr (std::is_same_v<Type, std::string>) {
-    return toString(value);
+    return option.choices.empty() ? toString(value) : toChoice(value, option.choices);
   } else if constexpr (std::is_same_v<Type, Names>) {
     return toNames(value);
   } else if constexpr (std::is_same_v<Type, std::vector<int64_t>>) {
@@ -139,7 +149,7 @@ auto convert(const Json& value, const NumberRange& range) {
 bool assignOption(const TrainerOption& option, const Json& value, TrainerOptions& options) {
   return std::visit(
       [&]<typename Type>(Type TrainerOptions::* member) {
-        const auto converted = convert<Type>(value, option.range);
+        const auto converted = convert<Type>(value, option);
         // NOLINTNEXTLINE(bugprone-optional-value-conversion): only some members are optional.
         if (converted) options.*member = *converted;
         return converted.has_value();
@@ -147,13 +157,17 @@ bool assignOption(const TrainerOption& option, const Json& value, TrainerOptions
       option.member);
 }
 
+bool isEmptyCollection(const Json& value) {
+  const Json decoded = decodeStructure(value);
+  return decoded.is_structured() && decoded.empty();
+}
+
 bool meansTheSame(const Json& value, const std::string& text) {
   Json item = decodeStructure(value);
-  if (item.is_array() && item.empty()) return text == "none";
   if (item.is_array() && item.size() == 1) item = Json(item[0]);
   if (const auto number = toNumber(text)) return toNumber(item) == number;
   if (const auto flag = toFlag(text)) return toFlag(item) == flag;
-  return lowercase(trim(plainText(item))) == text;
+  return lowercase(trim(plainText(item))) == lowercase(text);
 }
 
 }  // namespace muster::api

@@ -13,4 +13,7 @@ bool assignOption(const TrainerOption& option, const Json& value, TrainerOptions
 // Whether `value` is a way to write `text`, such as false for "no" or ["None"] for "none".
 bool meansTheSame(const Json& value, const std::string& text);
 
+// An empty list or map, also as JSON text.
+bool isEmptyCollection(const Json& value);
+
 }  // namespace muster::api
