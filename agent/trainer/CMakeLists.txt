@@ -1,5 +1,6 @@
 include(${PROJECT_SOURCE_DIR}/cmake/LibTorch.cmake)
 
+add_subdirectory(batching)
 add_subdirectory(data)
 add_subdirectory(hub)
 
