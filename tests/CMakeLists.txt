@@ -12,5 +12,6 @@ muster_test(trainer_options_test SOURCES api/trainer_options_test.cpp LINK muste
 if(MUSTER_TRAINER)
   add_subdirectory(data)
   add_subdirectory(hub)
+  add_subdirectory(reporting)
   add_subdirectory(trainer)
 endif()

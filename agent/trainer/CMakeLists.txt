@@ -2,6 +2,7 @@ include(${PROJECT_SOURCE_DIR}/cmake/LibTorch.cmake)
 
 add_subdirectory(data)
 add_subdirectory(hub)
+add_subdirectory(reporting)
 
 muster_library(muster_trainer
   SOURCES
