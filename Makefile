@@ -20,7 +20,7 @@ run: build
 	build/bin/muster run --local --dir runs examples/quickstart.yaml
 
 test: build
-	scripts/setup.sh wordnet pytest cluster s3
+	scripts/setup.sh wordnet pytest trackers cluster s3
 	.deps/venv/bin/ctest --preset default --parallel $(JOBS)
 	$(PYTEST) -m '$(SELECTION)'
 	.deps/venv/bin/cmake --preset sanitize

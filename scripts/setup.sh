@@ -10,6 +10,7 @@
 #   gtest          GoogleTest
 #   wordnet        the quick start's data
 #   pytest         pytest, Open MPI, and the references: Transformers and sagemaker-training
+#   trackers       TensorBoard and MLflow's server, for the tests of report_to
 #   lint           the formatters and linters
 #   cluster        Kubernetes and Helm (only with micromamba), and containerd
 #   s3             SeaweedFS (only with micromamba), for the tests of S3
@@ -20,6 +21,7 @@
 #
 # Debian's packages go to the system, through sudo unless run as root. The rest goes under .deps/.
 set -euo pipefail
+shopt -s extglob
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
@@ -63,18 +65,21 @@ apt_unpack() {
   done
 }
 
+# make_venv [FLAG...] FOLDER
+make_venv() {
+  apt_install ca-certificates python3-venv
+  $PYTHON -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+    die "$PYTHON is older than 3.11: Muster builds on Debian 12, Ubuntu 24.04 and later"
+  $PYTHON -m venv "$@"
+}
+
 # pip_install NAME [FLAG...]: installs requirements/NAME.txt into .deps/venv, unless no pin has changed since.
 pip_install() {
   local name=$1 stamp=$DEPS/venv/.installed-$1 pins
   shift
-  pins=$(cat "$ROOT"/requirements/*.txt | sha256sum)
+  pins=$(cat "$ROOT"/requirements/!(trackers).txt | sha256sum)
   [[ ! -e $stamp || $(<"$stamp") != "$pins" ]] || return 0
-  if [[ ! -x $DEPS/venv/bin/pip ]]; then
-    apt_install ca-certificates python3-venv
-    $PYTHON -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
-      die "$PYTHON is older than 3.11: Muster builds on Debian 12, Ubuntu 24.04 and later"
-    $PYTHON -m venv "$DEPS/venv"
-  fi
+  [[ -x $DEPS/venv/bin/pip ]] || make_venv "$DEPS/venv"
   say "Installing requirements/$name.txt"
   "$DEPS/venv/bin/pip" install --quiet --disable-pip-version-check --requirement "$ROOT/requirements/$name.txt" "$@"
   echo "$pins" >"$stamp"
@@ -116,6 +121,17 @@ setup_wordnet() { apt_install wordnet-base; }
 setup_pytest() {
   apt_install libopenmpi-dev openmpi-bin openssl procps python3-dev zstd
   pip_install test
+}
+
+# Apart from .deps/venv, whose versions of protobuf and others are PyTorch's and SageMaker's to choose. The tests import
+# a small part of it, so nothing is compiled ahead.
+setup_trackers() {
+  local pins=$ROOT/requirements/trackers.txt folder=$DEPS/trackers
+  ! cmp --silent "$pins" "$folder/.installed" || return 0
+  say "Installing requirements/trackers.txt"
+  make_venv --clear "$folder"
+  "$folder/bin/pip" install --quiet --disable-pip-version-check --no-deps --no-compile --requirement "$pins"
+  cp "$pins" "$folder/.installed"
 }
 
 setup_lint() {
