@@ -67,7 +67,9 @@ Reporters::Reporters(const api::TrainerOptions& options, const Run& run) : state
   const fs::path csvPath = run.outputFolder / options.lossCsv;
   if (!options.lossBaseline.empty()) {
     const fs::path path = baselinePath(options);
-    if (std::error_code absent; fs::equivalent(path, csvPath, absent) && !options.lossCsv.empty()) {
+    std::error_code absent;
+    // The path may lead through folders that are yet to be made.
+    if (!options.lossCsv.empty() && fs::equivalent(path, fs::weakly_canonical(csvPath, absent), absent)) {
       throw std::runtime_error("loss_csv would overwrite loss_baseline, " + path.string() + "; give it another name");
     }
     state_->baseline.emplace(path, options.lossTolerance);

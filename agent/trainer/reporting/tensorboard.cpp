@@ -158,8 +158,9 @@ TensorBoard::TensorBoard(const std::filesystem::path& loggingFolder, const Run& 
   file_.emplace(folder / (std::string(kFilePrefix) + std::to_string(next)));
   file_->append(records);
   if (file_->failed()) return;
+  // Not removed: TensorBoard's reader in Python never gets past a file that has gone.
   std::error_code harmless;
-  for (const auto& [number, path] : oldFiles) std::filesystem::remove(path, harmless);
+  for (const auto& [number, path] : oldFiles) std::filesystem::resize_file(path, 0, harmless);
 }
 
 void TensorBoard::log(const Entry& entry) { file_->append(record(now(), entry.step, scalars(entry))); }

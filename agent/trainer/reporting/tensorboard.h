@@ -10,7 +10,7 @@ namespace muster::reporting {
 
 class TensorBoard {
  public:
-  // Replaces the files of earlier attempts with one that holds `run.earlier`. TensorBoard's readers differ in what they
+  // Empties the files of earlier attempts for one that holds `run.earlier`. TensorBoard's readers differ in what they
   // make of a step that goes back, and this is right in all of them, also where the earlier files were lost.
   TensorBoard(const std::filesystem::path& loggingFolder, const Run& run);
 
