@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <bit>
 #include <chrono>
-#include <cstring>
 
 #include "common/json.h"
 #include "common/text.h"
@@ -52,7 +51,7 @@ std::string raw(Number value) {
 template <class Number>
 Number fromRaw(std::string_view bytes) {
   Number value{};
-  std::memcpy(&value, bytes.data(), sizeof(value));
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof(value));
   return value;
 }
 
