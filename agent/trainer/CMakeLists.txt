@@ -3,6 +3,7 @@ include(${PROJECT_SOURCE_DIR}/cmake/LibTorch.cmake)
 add_subdirectory(batching)
 add_subdirectory(data)
 add_subdirectory(hub)
+add_subdirectory(reporting)
 
 muster_library(muster_trainer
   SOURCES
