@@ -3,6 +3,8 @@
 #include <boost/asio/io_context.hpp>
 #include <fmt/format.h>
 
+#include <csignal>
+
 #include "agent/launch/sagemaker.h"
 #include "agent/launch/torch.h"
 
@@ -111,6 +113,11 @@ void Workers::onEnd(const protocol::Report& ending) {
   if (const auto written = ending.failure && !config_.runsTrainer() ? readFailureFile(config_) : std::nullopt) {
     const bool repeats = report.failure->message.find(*written) != std::string::npos;
     if (!repeats) report.failure->message = *written + " (" + report.failure->message + ")";
+  }
+  if (config_.runsTrainer() && report.failure && report.failure->exitCode == -SIGKILL) {
+    report.failure->message +=
+        "; if so, try a lower per_device_train_batch_size or max_seq_length, gradient_checkpointing, or more pipeline "
+        "stages";
   }
   context_.report(report);
 }

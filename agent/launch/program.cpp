@@ -49,6 +49,7 @@ std::vector<std::string> trainerCommand(const protocol::AgentConfig& config, Env
   environment["MUSTER_DEVICE"] = config.gpusPerInstance > 0 ? "cuda" : "cpu";
   environment["MUSTER_PROGRESS"] = "1";
   environment["SM_MODEL_DIR"] = config.root + "/model";
+  environment["MUSTER_CHECKPOINT_DIR"] = config.root + "/checkpoints";
   for (const protocol::InputChannel& channel : config.channels) {
     // With links resolved, an error in local mode names the user's own file.
     environment["SM_CHANNEL_" + uppercase(channel.name)] =

@@ -28,6 +28,8 @@ constexpr auto kReportedMetrics = std::to_array<ReportedMetric>({
     {"epoch", "muster_epoch", "Passes made over the training data."},
     {"loss", "muster_loss", "The latest step's loss, over the global batch."},
     {"learningRate", "muster_learning_rate", "The latest step's learning rate."},
+    {"consumedSamples", "muster_consumed_samples", "Samples trained on since the job's first step."},
+    {"globalBatchSize", "muster_global_batch_size", "Samples in an update, which a ramp-up raises."},
     {"samplesPerSecond", "muster_samples_per_second", "Samples trained on in a second, by the whole job."},
     {"tokensPerSecond", "muster_tokens_per_second", "Tokens trained on in a second, by the whole job."},
     {"stepSeconds", "muster_step_duration_seconds", "How long the latest step took on this rank."},

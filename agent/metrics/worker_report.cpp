@@ -36,8 +36,8 @@ bool WorkerReport::read(std::string_view line) {
   const Json& report = lookup(parsed, {"muster"});
   if (!report.is_object()) return false;
 
-  for (const char* name :
-       {"step", "totalSteps", "epoch", "loss", "learningRate", "samplesPerSecond", "tokensPerSecond", "stepSeconds"}) {
+  for (const char* name : {"step", "totalSteps", "epoch", "loss", "learningRate", "samplesPerSecond", "tokensPerSecond",
+                           "stepSeconds", "consumedSamples", "globalBatchSize"}) {
     if (report.contains(name)) set(name, report[name].is_number() ? report[name].get<double>() : NAN);
   }
   if (const Json& figures = lookup(report, {"metrics"}); figures.is_object()) {

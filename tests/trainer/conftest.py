@@ -3,7 +3,7 @@ import shutil
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from trainer.harness import NO_DROPOUT, Launcher, write_model, write_rows
+from trainer.harness import NO_DROPOUT, Launcher, write_corpus, write_model, write_rows
 
 # The tensors are tiny, and on a busy machine threads would only wait for each other.
 torch.set_num_threads(1)
@@ -43,6 +43,15 @@ def tiny_job(tiny_models, tmp_path):
         }
 
     return make
+
+
+@pytest.fixture
+def corpus_job(tiny_job, tmp_path):
+    """Likewise for pre-training on a small corpus."""
+    corpus = write_corpus(tmp_path / "corpus.txt")
+    defaults = {"task_name": "pretrain", "train_file": corpus, "validation_file": corpus, "max_eval_samples": 30}
+    defaults |= {"cache_dir": tmp_path / "cache", "max_seq_length": 32, "max_steps": 20, "num_train_epochs": None}
+    return lambda kind="bert", **changes: tiny_job(kind, **defaults | changes)
 
 
 @pytest.fixture

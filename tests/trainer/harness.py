@@ -7,11 +7,14 @@ import random
 import socket
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import torch
 import transformers
+from pytest import approx
 from safetensors.torch import load_file
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -20,18 +23,33 @@ LABELS = ["high", "low", "middle"]
 NO_DROPOUT = {
     "bert": "hidden_dropout_prob=0,attention_probs_dropout_prob=0",
     "distilbert": "dropout=0,attention_dropout=0,seq_classif_dropout=0",
+    "roberta": "hidden_dropout_prob=0,attention_probs_dropout_prob=0",
 }
 
 
 def write_model(folder, kind):
     """An encoder with a masked-language head and none for classification, as pretrained models come."""
     vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS]
+    if kind == "roberta":
+        vocabulary = [
+            "<s>",
+            "<pad>",
+            "</s>",
+            "<unk>",
+            "<mask>",
+            *"Ġw0123456789[PAD]",
+            "Ġw",
+            *(f"Ġ{word}" for word in WORDS),
+        ]
     shared = {"vocab_size": len(vocabulary), "max_position_embeddings": 48, "initializer_range": 0.2}
+    sizes = {"hidden_size": 32, "num_attention_heads": 4, "num_hidden_layers": 2, "intermediate_size": 56}
     torch.manual_seed(0)
     if kind == "bert":
-        sizes = {"hidden_size": 32, "num_attention_heads": 4, "num_hidden_layers": 2, "intermediate_size": 56}
         model = transformers.BertForPreTraining(transformers.BertConfig(**sizes, **shared))
         tokenizer = transformers.BertTokenizer
+    elif kind == "roberta":
+        model = transformers.RobertaForMaskedLM(transformers.RobertaConfig(**sizes, **shared, type_vocab_size=1))
+        tokenizer = partial(transformers.RobertaTokenizer, merges=[("Ġ", "w")])
     else:
         sizes = {"dim": 36, "n_heads": 3, "n_layers": 2, "hidden_dim": 50}
         model = transformers.DistilBertForMaskedLM(transformers.DistilBertConfig(**sizes, **shared))
@@ -60,6 +78,24 @@ def write_rows(path, count, regression):
         writer.writeheader()
         writer.writerows(rows)
     return rows
+
+
+def write_corpus(path):
+    """Documents of several lines, each about a few of the words."""
+    generator = random.Random(1)
+    documents = []
+    for _ in range(150):
+        topic = generator.sample(WORDS, 5)
+        lines = [" ".join(generator.choices(topic, k=generator.randint(4, 12))) for _ in range(generator.randint(2, 9))]
+        documents.append("\n".join(lines))
+    path.write_text("\n\n".join(documents))
+    return path
+
+
+def shaped(options, replicas, stages):
+    """The options and the number of ranks of a layout with a global batch of 12, in micro-batches of 3."""
+    batches = {"per_device_train_batch_size": 3, "gradient_accumulation_steps": 4 // replicas}
+    return {**options, **batches, "pipeline_parallel_size": stages}, replicas * stages
 
 
 def arguments(options):
@@ -111,6 +147,9 @@ class Run:
     def logged(self, key):
         return [entry.get(key) for entry in self.json("trainer_state.json")["log_history"][:-1]]
 
+    def checkpoint_state(self, step):
+        return self.json(f"checkpoint-{step}/muster_state.json")["content"]["state"]
+
     @property
     def results(self):
         return self.json("all_results.json")
@@ -120,34 +159,50 @@ class Run:
         return load_file(self.folder / "model.safetensors")
 
 
+@dataclass
+class Started:
+    scratch: Path
+    folder: Path
+    processes: list[subprocess.Popen]
+
+    def output(self, rank, stream):
+        return (self.scratch / f"{rank}.{stream}").read_text()
+
+    def wait(self, check=True):
+        codes = [process.wait(timeout=300) for process in self.processes]
+        ended = [Rank(code, self.output(rank, "out"), self.output(rank, "err")) for rank, code in enumerate(codes)]
+        assert not (check and any(codes)), "\n".join(rank.stderr for rank in ended)
+        return Run(self.folder, ended)
+
+
 class Launcher:
     def __init__(self, bin_dir, scratch):
         self.program = bin_dir / "muster-train"
         self.probe_program = bin_dir.parent / "tests" / "trainer_probe"
         self.scratch = scratch
 
-    def run(self, options, ranks=None, check=True, program=None, **variables):
+    @contextmanager
+    def start(self, options, ranks=None, program=None, prefix=(), **variables):
         """With `ranks` left out, none of torch's variables is set. A list of options gives each rank its own."""
-        folder = Path(tempfile.mkdtemp(dir=self.scratch))
-        port = free_port()
-        processes = []
+        scratch, port = Path(tempfile.mkdtemp(dir=self.scratch)), free_port()
+        of_ranks = options if isinstance(options, list) else [options] * (ranks or 1)
+        started = Started(scratch, of_ranks[0].get("output_dir") or scratch / "model", [])
         try:
-            for rank, own in enumerate(options if isinstance(options, list) else [options] * (ranks or 1)):
+            for rank, own in enumerate(of_ranks):
                 place = rank_variables(rank, ranks, port) if ranks else {}
-                command = [program or self.program, *arguments({"output_dir": folder / "model", **own})]
-                with open(folder / f"{rank}.out", "w") as out, open(folder / f"{rank}.err", "w") as err:
+                command = [*prefix, program or self.program, *arguments({"output_dir": started.folder, **own})]
+                with open(scratch / f"{rank}.out", "w") as out, open(scratch / f"{rank}.err", "w") as err:
                     env = environment(**{**place, **variables})
-                    processes.append(subprocess.Popen(command, env=env, stdout=out, stderr=err))
-            codes = [process.wait(timeout=300) for process in processes]
+                    started.processes.append(subprocess.Popen(command, env=env, stdout=out, stderr=err))
+            yield started
         finally:
-            for process in processes:
+            for process in started.processes:
                 process.kill()
-        ended = [
-            Rank(code, (folder / f"{rank}.out").read_text(), (folder / f"{rank}.err").read_text())
-            for rank, code in enumerate(codes)
-        ]
-        assert not (check and any(codes)), "\n".join(rank.stderr for rank in ended)
-        return Run(folder / "model", ended)
+                process.wait()
+
+    def run(self, options, ranks=None, check=True, **variables):
+        with self.start(options, ranks, **variables) as started:
+            return started.wait(check)
 
     def error(self, options, code=1, **variables):
         """The cause that a run which must fail gives."""
@@ -171,3 +226,39 @@ def relative_error(found, expected):
     assert found.keys() == expected.keys()
     difference = sum((found[name] - expected[name]).square().sum() for name in expected)
     return float((difference / sum(value.square().sum() for value in expected.values())).sqrt())
+
+
+def assert_same_training(found, expected):
+    assert found.logged("loss") == approx(expected.logged("loss"), abs=1e-4)
+    assert found.logged("grad_norm") == approx(expected.logged("grad_norm"), rel=1e-3)
+    assert found.results["eval_loss"] == approx(expected.results["eval_loss"], abs=1e-4)
+    assert relative_error(found.weights, expected.weights) < 1e-4
+
+
+def assert_same_gradients(probe, model):
+    expected = {name: parameter.grad for name, parameter in model.named_parameters()}
+    assert gradients(probe).keys() == expected.keys()
+    for name, gradient in gradients(probe).items():
+        # Relative to each tensor too, or a small one could be all wrong. The floor is fp32's noise.
+        bound = 1e-4 * min(1, max(expected[name].abs().max(), 1e-2))
+        assert (gradient - expected[name]).abs().max() <= bound, name
+
+
+def train_in_torch(model, loss_of, batches, options):
+    """Yields each step's loss, gradient norm and learning rate, as Transformers' Trainer logs them."""
+    decayed = transformers.Trainer.get_decay_parameter_names(None, model)
+    named = dict(model.named_parameters())
+    groups = [
+        {"params": [named[name] for name in decayed], "weight_decay": options["weight_decay"]},
+        {"params": [named[name] for name in named if name not in decayed], "weight_decay": 0},
+    ]
+    optimizer = torch.optim.AdamW(groups, lr=options["learning_rate"], fused=True)
+    schedule = transformers.get_linear_schedule_with_warmup(optimizer, options["warmup_steps"], len(batches))
+    for batch in batches:
+        optimizer.zero_grad()
+        loss = loss_of(batch)
+        loss.backward()
+        norm = torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
+        yield loss.item(), norm.item(), schedule.get_last_lr()[0]
+        optimizer.step()
+        schedule.step()

@@ -5,7 +5,7 @@ import os
 import pytest
 import torch
 from pytest import approx
-from trainer.harness import MINILM, gradients, relative_error
+from trainer.harness import MINILM, assert_same_training, gradients, relative_error, shaped
 
 # `gpu-checks.sh rehearse` puts the CPU in the GPU's place, to try the checks themselves.
 REHEARSAL = os.environ.get("MUSTER_TEST_REHEARSAL") == "1"
@@ -53,6 +53,36 @@ def test_nccl_all_reduce(launcher, tiny_job, ranks):
 def test_two_ranks_share_one_gpu_over_gloo(launcher, tiny_job):
     found = launcher.run(tiny_job(per_device_train_batch_size=6), 2, LOCAL_RANK="0", MUSTER_BACKEND="gloo", **GPU)
     assert found.logged("loss") == approx(launcher.run(tiny_job()).logged("loss"), abs=1e-4)
+
+
+@pytest.mark.parametrize(("kind", "task"), [("bert", "pretrain"), ("roberta", "mlm")])
+def test_lamb_and_the_masked_language_head(launcher, corpus_job, kind, task):
+    options = corpus_job(kind, task_name=task, optim="lamb", gradient_checkpointing=True)
+    assert_same_training(launcher.run(options, **GPU), launcher.run(options))
+
+
+@pytest.mark.parametrize(("replicas", "stages"), [(1, 2), (2, 2)])
+def test_a_pipeline_over_nccl(launcher, corpus_job, replicas, stages):
+    if not REHEARSAL and torch.cuda.device_count() < replicas * stages:
+        pytest.skip(f"needs {replicas * stages} GPUs")
+    options = corpus_job(optim="lamb")
+    assert_same_training(launcher.run(*shaped(options, replicas, stages), **NCCL), launcher.run(options))
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_a_deterministic_run_resumes_bit_for_bit(launcher, corpus_job, precision):
+    options = corpus_job(config_overrides=None, full_determinism=True, save_steps=10, **flags_of(precision))
+    first = launcher.run(options, **GPU)
+    weights = first.weights
+    (first.folder / "checkpoint-20/muster_state.json").unlink()
+    assert relative_error(launcher.run({**options, "output_dir": first.folder}, **GPU).weights, weights) == 0
+
+
+def test_the_largest_batch_is_found(launcher, corpus_job):
+    if REHEARSAL:
+        pytest.skip("it would fill this machine's memory")
+    options = corpus_job(config_overrides="intermediate_size=65536,num_hidden_layers=8", find_max_batch_size=True)
+    assert 1 < launcher.run(options, **GPU).ranks[0].reports[-1]["metrics"]["max_batch_size"] < 65536
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])

@@ -1,20 +1,21 @@
 """Jobs of several ranks, and accumulation, against one process that takes whole batches."""
 
 import json
-import signal
 import subprocess
 import sys
 
 import pytest
 from pytest import approx
-from trainer.harness import arguments, environment, free_port, gradients, rank_variables, relative_error, write_rows
-
-
-def assert_same_training(found, expected):
-    assert found.logged("loss") == approx(expected.logged("loss"), abs=1e-4)
-    assert found.logged("grad_norm") == approx(expected.logged("grad_norm"), rel=1e-3)
-    assert found.results["eval_loss"] == approx(expected.results["eval_loss"], abs=1e-4)
-    assert relative_error(found.weights, expected.weights) < 1e-4
+from support.jobs import eventually
+from trainer.harness import (
+    arguments,
+    assert_same_training,
+    environment,
+    free_port,
+    gradients,
+    relative_error,
+    write_rows,
+)
 
 
 # Each epoch ends in a step of one row, for which all ranks but one have nothing.
@@ -103,17 +104,9 @@ def test_ranks_with_different_data_stop(launcher, tiny_job, tmp_path):
     assert first.last_line.startswith("error: lost contact with another rank")
 
 
-def test_a_terminated_rank_ends_the_other(launcher, tiny_job, tmp_path):
-    command = [launcher.program, *arguments(tiny_job(num_train_epochs=1e5, logging_steps=None, output_dir=tmp_path))]
-    port = free_port()
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    first, second = (subprocess.Popen(command, env=environment(**rank_variables(r, 2, port)), **pipes) for r in (0, 1))
-    try:
-        assert json.loads(second.stdout.readline())["muster"]["step"] == 0
-        second.terminate()
-        assert second.wait(timeout=60) == -signal.SIGTERM
-        assert first.communicate(timeout=60)[1].splitlines()[-1].startswith("error: lost contact with another rank")
-        assert first.returncode == 1
-    finally:
-        first.kill()
-        second.kill()
+def test_a_killed_rank_ends_the_others(launcher, tiny_job):
+    with launcher.start(tiny_job(num_train_epochs=1e5, logging_steps=None, pipeline_parallel_size=2), 4) as started:
+        eventually(lambda: '"step"' in started.output(3, "out"))
+        started.processes[3].kill()
+        *others, _ = started.wait(check=False).ranks
+    assert all(rank.code == 1 and rank.last_line.startswith("error: lost contact with another") for rank in others)

@@ -82,7 +82,7 @@ def test_a_folder_used_again_holds_only_figures_of_its_model(launcher, tiny_job,
     folder = tmp_path / "by default"
 
     def results_after(**changes):
-        launcher.run(tiny_job(output_dir=None, **changes), SM_MODEL_DIR=str(folder))
+        launcher.run(tiny_job(output_dir=None, overwrite_output_dir=True, **changes), SM_MODEL_DIR=str(folder))
         return json.loads((folder / "all_results.json").read_text())
 
     assert {"train_loss", "eval_loss"} <= results_after().keys()

@@ -6,7 +6,7 @@ import pytest
 import torch
 import transformers
 from pytest import approx
-from trainer.harness import LABELS, MINILM, NO_DROPOUT, gradients
+from trainer.harness import LABELS, MINILM, NO_DROPOUT, assert_same_gradients, train_in_torch
 
 TOLERANCE = 1e-4
 
@@ -43,29 +43,10 @@ class Reference:
         batch = self.tokenizer(first, second, padding=True, truncation=True, max_length=128, return_tensors="pt")
         return self.model(**batch, labels=torch.tensor(labels))
 
-    def train(self, batches, options):
-        """Yields each step's loss, gradient norm and learning rate, as Transformers' Trainer logs them."""
-        decayed = transformers.Trainer.get_decay_parameter_names(None, self.model)
-        named = dict(self.model.named_parameters())
-        groups = [
-            {"params": [named[name] for name in decayed], "weight_decay": options["weight_decay"]},
-            {"params": [named[name] for name in named if name not in decayed], "weight_decay": 0},
-        ]
-        optimizer = torch.optim.AdamW(groups, lr=options["learning_rate"], fused=True)
-        schedule = transformers.get_linear_schedule_with_warmup(optimizer, options["warmup_steps"], len(batches))
-        for rows in batches:
-            optimizer.zero_grad()
-            loss = self(rows).loss
-            loss.backward()
-            norm = torch.nn.utils.clip_grad_norm_(self.model.parameters(), 1)
-            yield loss.item(), norm.item(), schedule.get_last_lr()[0]
-            optimizer.step()
-            schedule.step()
-
 
 def check_against_transformers(launcher, options, train_rows, evaluation_rows):
     # The warm-up's first step has the rate 0, so this saves the starting weights with their new head.
-    start = launcher.run({**options, "max_steps": 1, "num_train_epochs": None, "do_eval": False})
+    start = launcher.run({**options, "max_steps": 1, "num_train_epochs": None, "do_eval": False, "save_strategy": "no"})
     reference = Reference(start.folder)
     original = transformers.AutoModel.from_pretrained(options["model_name_or_path"])
     torch.testing.assert_close(reference.model.base_model.state_dict(), original.state_dict(), atol=0, rtol=0)
@@ -74,15 +55,12 @@ def check_against_transformers(launcher, options, train_rows, evaluation_rows):
     batches = [[train_rows[int(row)] for row in probe[f"rows/{step}"]] for step in range(20)]
     torch.testing.assert_close(probe["logits"], reference(evaluation_rows).logits, atol=TOLERANCE, rtol=0)
     reference(batches[0]).loss.backward()
-    expected = {name: parameter.grad for name, parameter in reference.model.named_parameters()}
-    assert gradients(probe).keys() == expected.keys()
-    for name, gradient in gradients(probe).items():
-        # Relative to each tensor too, or a small one could be all wrong. The floor is fp32's noise.
-        bound = TOLERANCE * min(1, max(expected[name].abs().max(), 1e-2))
-        assert (gradient - expected[name]).abs().max() <= bound, name
+    assert_same_gradients(probe, reference.model)
 
-    run = launcher.run(options)
-    losses, norms, rates = zip(*reference.train(batches, options), strict=True)
+    run = launcher.run({**options, "save_strategy": "no"})
+    losses, norms, rates = zip(
+        *train_in_torch(reference.model, lambda rows: reference(rows).loss, batches, options), strict=True
+    )
     assert run.logged("loss") == approx(losses, abs=TOLERANCE)
     assert run.logged("grad_norm") == approx(norms, rel=1e-3)
     assert run.logged("learning_rate") == approx(rates)

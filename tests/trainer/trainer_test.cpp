@@ -1,4 +1,5 @@
-// What cannot be compared with Transformers: dropout, the loss scale's rule, and damaged files.
+// What cannot be compared with Transformers: dropout, LAMB, the loss scale's rule, the pipeline's timetable, and
+// damaged files.
 #include "agent/trainer/trainer.h"
 
 #include <ATen/CPUGeneratorImpl.h>
@@ -13,7 +14,7 @@
 #include "agent/trainer/checkpoint/pretrained.h"
 #include "agent/trainer/checkpoint/safetensors.h"
 #include "agent/trainer/kernels/cuda_module.h"
-#include "agent/trainer/optim/adamw.h"
+#include "agent/trainer/pipeline/timetable.h"
 #include "tests/support/scratch_directory.h"
 
 namespace muster::trainer {
@@ -128,36 +129,44 @@ TEST_P(OnDevice, GradientsWithDropoutMatchFiniteDifferences) {
                                "num_hidden_layers": 2, "intermediate_size": 24, "hidden_dropout_prob": 0.2,
                                "attention_probs_dropout_prob": 0.3, "classifier_dropout": 0.25})",
                            R"({"model_type": "distilbert", "dim": 16, "n_heads": 2, "n_layers": 2, "hidden_dim": 24,
-                               "dropout": 0.2, "attention_dropout": 0.3})"}) {
+                               "dropout": 0.2, "attention_dropout": 0.3})",
+                           R"({"model_type": "roberta", "hidden_size": 16, "num_attention_heads": 2,
+                               "num_hidden_layers": 1, "intermediate_size": 24, "classifier_dropout": 0.25})"}) {
     const ModelConfig config =
         readModelConfig(folder.write("config.json", text), {{"vocab_size", "20"}, {"initializer_range", "0.3"}});
-    const Classifier model(*device, config, 3, at::kFloat);
-    loadWeights(model.parameters(), config, {}, false, RandomKey{5});
-    const data::PackedBatch batch = batchOfLengths({7, 2, 12, 5});
-    const auto lossWith = [&](RandomKey key, Classifier::Tape& tape) {
-      return Loss(model.forward(batch, key, tape), device->uploadValues(batch.labels));
+    Model model(*device, config, {.outputs = 3}, {0, config.layers});
+    model.allocate(at::kFloat, /*recompute=*/config.modelType == "bert");
+    const Parameters& parameters = model.parameters();
+    StartingWeights weights(config, {}, false, RandomKey{5});
+    for (const Slot& slot : parameters.slots()) slot.in(parameters.values()).copy_(weights.valueOf(slot));
+    data::PackedBatch batch = batchOfLengths({7, 2, 12, 5});
+    std::ranges::replace(batch.ids, config.padToken.value_or(0), 2);
+    const auto lossWith = [&](RandomKey key, Model::Tape& tape) {
+      return Loss(model.forward(batch, {}, key, tape).rowLogits, device->uploadValues(batch.labels));
     };
     const auto totalLoss = [&](RandomKey key) {
-      Classifier::Tape tape;
-      return valueOf(lossWith(key, tape).perRow.sum());
+      Model::Tape tape;
+      return valueOf(lossWith(key, tape).perRow().sum());
     };
     ASSERT_NE(totalLoss(RandomKey{1}), totalLoss(RandomKey{2}));
 
-    Classifier::Tape tape;
+    Model::Tape tape;
     const Loss loss = lossWith(RandomKey{1}, tape);
-    model.backward(loss.logitGradient, std::move(tape), nullptr);
-    for (const NamedTensor& tensor : model.parameters().named()) {
+    model.backward({.rowLogits = loss.logitGradient()}, std::move(tape), nullptr);
+    for (const Slot& slot : parameters.slots()) {
+      const at::Tensor value = slot.in(parameters.values());
+      const at::Tensor gradient = slot.in(parameters.gradients());
       // Softmax ignores what a key's bias adds.
-      if (tensor.name.ends_with(config.names.key + ".bias")) continue;
+      if (slot.name.ends_with(config.names.key + ".bias")) continue;
       constexpr double kStep = 2e-3;
-      const double slope = valueOf(tensor.gradient.norm());
-      const at::Tensor original = tensor.value.clone();
-      tensor.value.copy_(original.add(tensor.gradient, kStep / slope));
+      const double slope = valueOf(gradient.norm());
+      const at::Tensor original = value.clone();
+      value.copy_(original.add(gradient, kStep / slope));
       const double above = totalLoss(RandomKey{1});
-      tensor.value.copy_(original.sub(tensor.gradient, kStep / slope));
+      value.copy_(original.sub(gradient, kStep / slope));
       const double below = totalLoss(RandomKey{1});
-      tensor.value.copy_(original);
-      EXPECT_NEAR((above - below) / (2 * kStep), slope, 0.01 * slope + 5e-4) << tensor.name;
+      value.copy_(original);
+      EXPECT_NEAR((above - below) / (2 * kStep), slope, 0.01 * slope + 5e-4) << slot.name;
     }
   }
 }
@@ -165,8 +174,10 @@ TEST_P(OnDevice, GradientsWithDropoutMatchFiniteDifferences) {
 TEST_P(OnDevice, AnOverflowSkipsTheUpdateAndHalvesTheLossScale) {
   Parameters parameters;
   const Parameter& weight = parameters.declare({"weight"}, {3, 50}, Role::Matrix);
+  parameters.arrange();
   parameters.allocate(device->location(), at::kHalf);
-  AdamW optimizer(*device, parameters, {.maxGradientNorm = 1, .dynamicLossScale = true});
+  Optimizer optimizer(*device, parameters,
+                      {.update = {.maxGradientNorm = 1, .dynamicLossScale = true}, .lossScale = kInitialLossScale});
 
   weight.gradient.fill_(1)[2][49].fill_(INFINITY);
   optimizer.step(0.5);
@@ -177,9 +188,30 @@ TEST_P(OnDevice, AnOverflowSkipsTheUpdateAndHalvesTheLossScale) {
   // Adam's first update moves each weight by the learning rate, so the skipped one did not count.
   weight.gradient.fill_(32768 * 2);
   optimizer.step(0.5);
-  EXPECT_NEAR(AdamW::readState(optimizer.state().cpu()).gradientNorm, 2 * std::sqrt(150), 1e-4);
+  EXPECT_NEAR(Optimizer::readState(optimizer.state().cpu()).gradientNorm, 2 * std::sqrt(150), 1e-4);
   EXPECT_NEAR(valueOf(weight.value.add(0.5).abs().max()), 0, 1e-6);
   EXPECT_TRUE(weight.compute.equal(weight.value.to(at::kHalf)));
+}
+
+TEST_P(OnDevice, LambGivesTheWorkedValuesAndSkipsAnOverflow) {
+  Parameters parameters;
+  const Parameter& pair = parameters.declare({"weight", "zeros"}, {4}, Role::Matrix);
+  parameters.arrange();
+  parameters.allocate(device->location(), at::kHalf);
+  pair.value.copy_(device->uploadValues<float>({1, 2, 0, 0}));
+  Optimizer lamb(*device, parameters,
+                 {.update = {.epsilon = 1e-6, .weightDecay = 0.01, .maxGradientNorm = 1, .biasCorrection = false},
+                  .lamb = {{0.05, 5}}});
+  const auto expectAfter = [&](const std::vector<float>& gradient, const std::vector<float>& weights) {
+    pair.gradient.copy_(device->uploadValues(gradient));
+    lamb.step(0.1);
+    EXPECT_NEAR(valueOf(pair.value.sub(device->uploadValues(weights)).abs().max()), 0, 1e-6) << pair.value;
+    EXPECT_EQ(valueOf(parameters.gradients().abs().sum()), 0);
+  };
+  expectAfter({3, 4, 0, 0}, {0.842136, 1.841636, 0, 0});
+  expectAfter({3, INFINITY, 1, 1}, {0.842136, 1.841636, 0, 0});
+  expectAfter({0.1, -0.2, 0, 0}, {0.668746, 1.737023, 0, 0});
+  EXPECT_TRUE(pair.compute.equal(pair.value.to(at::kHalf)));
 }
 
 // Needs no GPU.
@@ -209,23 +241,57 @@ TEST(LossScale, DoublesAfterARunOfFiniteUpdatesAndStaysWithinItsBounds) {
   EXPECT_EQ(scaleAfter(40, INFINITY), 1);
 }
 
-TEST(Plan, TakesEveryBatchOnceAnEpoch) {
-  EXPECT_EQ(Plan(5, 1, 3, std::nullopt).totalSteps(), 15);  // WNLI on 4 GPUs at batch 32.
-  EXPECT_EQ(Plan(7, 3, 1.5, std::nullopt).totalSteps(), 5);
-  EXPECT_EQ(Plan(7, 3, 1.5, 100).totalSteps(), 100);
-
-  std::mt19937 random(1);
-  for (int trial = 0; trial < 200; ++trial) {
-    const int64_t batches = 1 + random() % 30;
-    const Plan plan(batches, 1 + random() % 40, 3, std::nullopt);
-    int64_t taken = 0;
-    for (int64_t index = 0; index < plan.totalSteps(); ++index) {
-      const Plan::Step step = plan.step(index);
-      ASSERT_EQ(step.epoch * batches + step.firstBatch, taken);
-      taken += step.endBatch - step.firstBatch;
-      ASSERT_DOUBLE_EQ(step.epochsDone, static_cast<double>(taken) / batches);
+TEST(Timetable, IsTheWorkedOneForFourStagesAndSixMicroBatches) {
+  std::vector<std::string> rows;
+  for (const auto& turns : timetable(4, 6)) {
+    std::string& row = rows.emplace_back();
+    for (int64_t slot = 0; slot < 18; ++slot) {
+      const auto turn = turns.find(slot);
+      row += turn == turns.end() ? ".  "
+                                 : (turn->second.backward ? "B" : "F") + std::to_string(turn->second.microBatch) + " ";
     }
-    ASSERT_EQ(taken, 3 * batches);
+  }
+  EXPECT_THAT(rows, ::testing::ElementsAre("F0 F1 F2 F3 .  .  .  B0 F4 B1 F5 B2 .  B3 .  B4 .  B5 ",
+                                           ".  F0 F1 F2 F3 .  B0 .  B1 F4 B2 F5 B3 .  B4 .  B5 .  ",
+                                           ".  .  F0 F1 F2 B0 F3 B1 .  B2 F4 B3 F5 B4 .  B5 .  .  ",
+                                           ".  .  .  F0 B0 F1 B1 F2 B2 F3 B3 F4 B4 F5 B5 .  .  .  "));
+}
+
+TEST(Timetable, KeepsTheOrderTheLengthAndTheLimitInAnyShape) {
+  for (int64_t stages = 1; stages <= 9; ++stages) {
+    for (int64_t count = 1; count <= 20; ++count) {
+      const auto table = timetable(stages, count);
+      EXPECT_EQ(table[0].rbegin()->first + 1, 2 * (count + stages - 1));
+      for (const auto& turns : table) {
+        int64_t forwards = 0, backwards = 0;
+        for (const auto& [slot, turn] : turns) {
+          ASSERT_EQ(turn.microBatch, (turn.backward ? backwards : forwards)++);
+          ASSERT_TRUE(backwards <= forwards && forwards - backwards <= stages);
+        }
+        EXPECT_EQ(backwards, count);
+      }
+    }
+  }
+}
+
+TEST(Cuts, LeaveNoStageEmptyAndTheDearestAsCheapAsCanBe) {
+  EXPECT_THAT(balancedCuts(std::vector<double>(24, 1), 4), ::testing::ElementsAre(6, 12, 18));
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 300; ++trial) {
+    std::vector<double> costs(3 + (random() % 9));
+    for (double& cost : costs) cost = static_cast<double>(1 + (random() % 20));
+    const auto dearest = [&](int64_t first, int64_t second) {
+      const auto sum = [&](int64_t begin, int64_t end) {
+        return std::accumulate(costs.begin() + begin, costs.begin() + end, 0.0);
+      };
+      return std::max({sum(0, first), sum(first, second), sum(second, std::ssize(costs))});
+    };
+    const std::vector<int64_t> cuts = balancedCuts(costs, 3);
+    ASSERT_TRUE(cuts.size() == 2 && 0 < cuts[0] && cuts[0] < cuts[1] && cuts[1] < std::ssize(costs));
+    for (int64_t first = 1; first < std::ssize(costs); ++first) {
+      for (int64_t second = first + 1; second < std::ssize(costs); ++second)
+        ASSERT_LE(dearest(cuts[0], cuts[1]), dearest(first, second));
+    }
   }
 }
 

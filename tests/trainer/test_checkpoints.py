@@ -1,0 +1,162 @@
+"""Checkpoints: exact resume, damage, other layouts and changed jobs."""
+
+import json
+import random
+import shutil
+import signal
+import time
+import zlib
+
+import pytest
+import transformers
+from support.jobs import eventually
+from trainer.harness import assert_same_training, shaped, write_rows
+
+
+def checkpoints(folder):
+    return sorted(int(path.name.split("-")[1]) for path in folder.glob("checkpoint-*"))
+
+
+def assert_identical(found, expected):
+    assert (found.folder / "model.safetensors").read_bytes() == (expected.folder / "model.safetensors").read_bytes()
+    assert (
+        found.json("trainer_state.json")["log_history"][:-1] == expected.json("trainer_state.json")["log_history"][:-1]
+    )
+    assert found.results["train_loss"] == expected.results["train_loss"]
+
+
+@pytest.mark.parametrize("layout", [{"replicas": 1, "stages": 1}, {"replicas": 2, "stages": 2}], ids=["alone", "2x2"])
+def test_a_run_killed_at_random_moments_ends_like_an_unbroken_one(launcher, corpus_job, tmp_path, layout):
+    options = corpus_job(config_overrides=None, fp16=True, optim="lamb", max_steps=60, logging_steps=4)
+    options, ranks = shaped({**options, "save_steps": 3, "save_total_limit": 2}, **layout)
+    options |= {"gradient_accumulation_steps": None, "global_batch_size": 12, "rampup_batch_size": "6,6,90"}
+    expected = launcher.run(options, ranks)
+
+    folder, generator = tmp_path / "broken", random.Random(1)
+    for step in (3, 21):
+        with launcher.start({**options, "output_dir": folder}, ranks) as started:
+            eventually(lambda step=step: max(checkpoints(folder), default=0) >= step)
+            time.sleep(generator.uniform(0, 0.02))
+            for process in generator.sample(started.processes, ranks):
+                process.kill()
+    found = launcher.run({**options, "output_dir": folder}, ranks)
+
+    assert "resuming from" in found.ranks[0].stderr
+    assert_identical(found, expected)
+    assert checkpoints(folder) == [57, 60] and not list(folder.glob(".*"))
+
+
+def test_sigterm_to_any_rank_makes_a_checkpoint(launcher, tiny_job, tmp_path):
+    options = tiny_job(config_overrides=None, max_steps=400, logging_steps=50, save_strategy="no")
+    with launcher.start({**options, "output_dir": tmp_path / "stopped"}, 2) as started:
+        eventually(lambda: '"step"' in started.output(1, "out"))
+        started.processes[1].terminate()
+        stopped = started.wait(check=False)
+
+    assert [rank.code for rank in stopped.ranks] == [128 + signal.SIGTERM] * 2
+    [step] = checkpoints(stopped.folder)
+    assert 0 < step < 400 and not (stopped.folder / "model.safetensors").exists()
+    assert_identical(launcher.run({**options, "output_dir": stopped.folder}, 2), launcher.run(options, 2))
+
+
+@pytest.fixture
+def finished(launcher, tiny_job):
+    """A run of 20 steps with a checkpoint every 5, and the options to run it again."""
+    run = launcher.run(tiny_job(save_steps=5))
+    return run, tiny_job(save_steps=5, output_dir=run.folder)
+
+
+def flip_a_bit(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+
+
+def test_damaged_checkpoints_are_passed_over_with_a_warning(launcher, finished):
+    first, options = finished
+    weights = (first.folder / "model.safetensors").read_bytes()
+    flip_a_bit(first.folder / "checkpoint-20/optimizer-means.safetensors")
+    flip_a_bit(first.folder / "checkpoint-15/muster_state.json")
+    (first.folder / "checkpoint-10/model.safetensors").write_bytes(weights[:1000])
+    (first.folder / "checkpoint-25").mkdir()
+    log = launcher.run(options).ranks[0].stderr
+
+    for step, cause in ((25, "it has no"), (20, "optimizer-means"), (15, "muster_state"), (10, "model.safetensors")):
+        assert f"passing over {first.folder}/checkpoint-{step}: {cause}" in log
+    assert "checkpoint-5, after 49 samples" in log
+    assert (first.folder / "model.safetensors").read_bytes() == weights
+
+
+def test_an_unchanged_job_only_finishes_and_a_checkpoint_is_a_model(launcher, finished):
+    first, options = finished
+    before = first.results
+    again = launcher.run({**options, "logging_steps": 7, "per_device_eval_batch_size": 3})
+
+    assert "checkpoint-20, after 196 samples" in again.ranks[0].stderr
+    assert {key: again.results[key] for key in before if "train" in key} == {
+        key: before[key] for key in before if "train" in key
+    }
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(first.folder / "checkpoint-20")
+    assert model.classifier.weight.equal(first.weights["classifier.weight"])
+
+
+def test_any_layout_resumes_from_any_other(launcher, corpus_job):
+    options = corpus_job(max_steps=12, save_steps=3, optim="lamb", learning_rate=0.02)
+    expected = launcher.run(options)
+    run = launcher.run(*shaped(options, replicas=2, stages=2))
+    for step, (replicas, stages) in {3: (1, 1), 6: (4, 1), 9: (1, 2)}.items():
+        for later in range(step + 3, 13, 3):
+            shutil.rmtree(run.folder / f"checkpoint-{later}")
+        run = launcher.run(*shaped({**options, "output_dir": run.folder}, replicas, stages))
+        assert f"checkpoint-{step}," in run.ranks[0].stderr
+        assert_same_training(run, expected)
+
+
+def test_more_replicas_at_the_same_batch_each_go_on_at_the_same_sample(launcher, finished):
+    first, options = finished
+    for step in (10, 15, 20):
+        shutil.rmtree(first.folder / f"checkpoint-{step}")
+    assert launcher.run(options, 2).logged("consumed_samples")[4:8] == [49, 73, 97, 98]
+
+
+def test_a_changed_job_is_refused_until_the_user_chooses(launcher, finished, tmp_path):
+    first, options = finished
+    write_rows(tmp_path / "other.csv", 50, regression=False)
+    for changes, difference in (
+        ({"learning_rate": 0.002, "seed": 1}, "learning_rate was 0.001 and is 0.002; seed was 42 and is 1. Set"),
+        ({"per_device_train_batch_size": 6}, "the global batch was 12 and is 6"),
+        ({"train_file": tmp_path / "other.csv"}, "training_data_digest was"),
+    ):
+        assert difference in launcher.error(options | changes)
+    assert checkpoints(first.folder) == [5, 10, 15, 20]
+
+    longer = launcher.run(options | {"num_train_epochs": 5, "resume_from_checkpoint": True})
+    assert "num_train_epochs was 4" in longer.ranks[0].stderr and longer.logged("step") == list(range(1, 26))
+    afresh = options | {"num_train_epochs": 2, "overwrite_output_dir": True}
+    assert "resuming" not in launcher.run(afresh).ranks[0].stderr and checkpoints(first.folder) == [5, 10]
+    assert "resuming" in launcher.run(afresh).ranks[0].stderr, "a restart does not throw the new job's work away"
+
+
+def test_a_named_checkpoint_starts_a_job_that_then_follows_its_own(launcher, finished, tmp_path):
+    first, options = finished
+    options |= {"output_dir": tmp_path / "branch", "resume_from_checkpoint": first.folder / "checkpoint-10"}
+    assert_identical(launcher.run(options), first)
+    assert "branch/checkpoint-20," in launcher.run(options).ranks[0].stderr
+    assert "as model_name_or_path" in launcher.error(options | {"resume_from_checkpoint": first.folder})
+
+
+def test_a_later_format_is_not_taken_for_damage(launcher, finished):
+    first, options = finished
+    content = {"version": 2}
+    checksum = zlib.crc32(json.dumps(content, separators=(",", ":")).encode())
+    (first.folder / "checkpoint-20/muster_state.json").write_text(json.dumps({"content": content, "crc32": checksum}))
+    assert "format version 2, which needs a later Muster" in launcher.error(options)
+
+
+def test_a_checkpoint_that_cannot_be_written_fails_the_job_and_spares_the_last(launcher, finished):
+    first, options = finished
+    shutil.rmtree(first.folder / "checkpoint-20")
+    with launcher.start(options, prefix=["prlimit", "--fsize=50000", "env", "--ignore-signal=XFSZ"]) as started:
+        [rank] = started.wait(check=False).ranks
+    assert rank.code == 1 and "File too large" in rank.last_line
+    assert "checkpoint-15," in launcher.run(options).ranks[0].stderr
