@@ -1,6 +1,10 @@
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
+find_package(LibArchive REQUIRED)
 
 muster_library(muster_data
-  SOURCES data_folder.cpp dataset.cpp digest.cpp glue.cpp json_file.cpp labels.cpp metrics.cpp records.cpp task.cpp
-          text_file.cpp tokenizer.cpp tokenizer_files.cpp unicode.cpp user_files.cpp
-  LINK muster_common muster_trainer_options OpenSSL::Crypto ${UTF8PROC_LIBRARY})
+  SOURCES
+    array_file.cpp byte_pairs.cpp corpus.cpp corpus_cache.cpp corpus_cut.cpp corpus_files.cpp corpus_task.cpp
+    corpus_text.cpp corpus_writer.cpp data_folder.cpp dataset.cpp digest.cpp framing.cpp glue.cpp json_file.cpp
+    labels.cpp masking.cpp metrics.cpp records.cpp sentence_pairs.cpp task.cpp text_file.cpp tokenizer.cpp
+    tokenizer_files.cpp unicode.cpp user_files.cpp
+  LINK muster_common muster_trainer_options LibArchive::LibArchive OpenSSL::Crypto Threads::Threads ${UTF8PROC_LIBRARY})

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "agent/trainer/data/corpus_task.h"
 #include "agent/trainer/data/data_folder.h"
 #include "agent/trainer/data/glue.h"
 #include "agent/trainer/data/labels.h"
@@ -180,7 +181,9 @@ Task loadTask(const api::TrainerOptions& options, const Tokenizer& tokenizer, in
     spdlog::warn("max_seq_length is {}, but the model takes at most {} tokens; using that", options.maxSeqLength,
                  limit);
   }
-  return Loader(options, tokenizer, std::min(options.maxSeqLength, limit), modelLabels).load();
+  const int64_t maxLength = std::min(options.maxSeqLength, limit);
+  if (options.masksTokens()) return loadCorpusTask(options, tokenizer, maxLength);
+  return Loader(options, tokenizer, maxLength, modelLabels).load();
 }
 
 }  // namespace muster::data

@@ -22,8 +22,15 @@ TextFile::TextFile(std::filesystem::path path, int mostMebibytes) : path_(std::m
     throw std::runtime_error(fmt::format("{} is over the limit of {} MiB", path_.string(), mostMebibytes));
   }
   text_ = readFile(path_, limit);
+  normalize(1);
+}
 
-  int64_t line = 1;
+TextFile::TextFile(std::filesystem::path path, std::string lines, int64_t firstLine)
+    : path_(std::move(path)), text_(std::move(lines)) {
+  normalize(firstLine);
+}
+
+void TextFile::normalize(int64_t line) {
   size_t written = 0;
   for (size_t read = 0; read < text_.size();) {
     utf8proc_int32_t character = 0;

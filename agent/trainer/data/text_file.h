@@ -13,6 +13,8 @@ class TextFile {
   // Makes every line end "\n", and drops a byte-order mark from the start of any, where joined files leave theirs.
   // Throws if the file is too large or not UTF-8.
   explicit TextFile(std::filesystem::path path, int mostMebibytes = 4096);
+  // Likewise for some whole lines of a file, which were read by other means.
+  TextFile(std::filesystem::path path, std::string lines, int64_t firstLine);
 
   const std::filesystem::path& path() const { return path_; }
   std::string_view text() const { return text_; }
@@ -20,6 +22,8 @@ class TextFile {
   [[noreturn]] void fail(int64_t line, const std::string& message) const;
 
  private:
+  void normalize(int64_t line);
+
   std::filesystem::path path_;
   std::string text_;
 };

@@ -4,6 +4,7 @@
 #include <map>
 #include <stdexcept>
 
+#include "agent/trainer/data/digest.h"
 #include "agent/trainer/data/tokenizer_files.h"
 #include "common/files.h"
 
@@ -34,11 +35,13 @@ class TokenMatcher {
         ++at;
         continue;
       }
-      const size_t end = at + token->text.size();
+      size_t end = at + token->text.size();
       if (!token->singleWord ||
           !(endsWithWordCharacter(text.substr(0, at)) || startsWithWordCharacter(text.substr(end)))) {
-        encodeRest(text.substr(done, at - done));
+        const std::string_view before = text.substr(done, at - done);
+        encodeRest(token->takesSpaceBefore ? withoutTrailingSpace(before) : before);
         ids.push_back(token->id);
+        if (token->takesSpaceAfter) end = text.size() - withoutLeadingSpace(text.substr(end)).size();
         done = end;
       }
       at = end;
@@ -53,7 +56,7 @@ class TokenMatcher {
 // Takes the longest known piece again and again. A word with any part that has none is unknown as a whole.
 void encodeWord(const TokenizerDefinition& definition, std::string_view word, Ids& ids) {
   if (std::ssize(word) - std::ranges::count_if(word, isContinuationByte) > definition.longestWord) {
-    ids.push_back(definition.unknownId);
+    ids.push_back(*definition.special.unknown);
     return;
   }
   const size_t idsBefore = ids.size();
@@ -65,7 +68,7 @@ void encodeWord(const TokenizerDefinition& definition, std::string_view word, Id
       piece.pop_back();
       if (piece.size() == prefix.size()) {
         ids.resize(idsBefore);
-        ids.push_back(definition.unknownId);
+        ids.push_back(*definition.special.unknown);
         return;
       }
       found = definition.vocabulary.find(piece);
@@ -83,11 +86,19 @@ struct Tokenizer::Parts {
   TokenMatcher inNormalized;
   std::map<std::string_view, std::string> files;
 
+  std::string normalize(std::string_view text) const {
+    return definition.bytePairs ? std::string(text) : definition.normalizer(text);
+  }
+
   Ids encode(std::string_view text) const {
     Ids ids;
     inOriginal.encode(text, ids, [&](std::string_view original) {
-      inNormalized.encode(definition.normalizer(original), ids, [&](std::string_view normalized) {
-        for (const std::string_view word : splitWords(normalized)) encodeWord(definition, word, ids);
+      inNormalized.encode(normalize(original), ids, [&](std::string_view normalized) {
+        if (definition.bytePairs) {
+          definition.bytePairs->encode(normalized, ids);
+        } else {
+          for (const std::string_view word : splitWords(normalized)) encodeWord(definition, word, ids);
+        }
       });
     });
     return ids;
@@ -97,7 +108,7 @@ struct Tokenizer::Parts {
 Tokenizer::Tokenizer(const std::filesystem::path& folder) {
   auto parts = std::make_unique<Parts>(readTokenizerFiles(folder));
   for (AddedToken token : parts->definition.addedTokens) {
-    if (token.normalized) token.text = parts->definition.normalizer(token.text);
+    if (token.normalized) token.text = parts->normalize(token.text);
     (token.normalized ? parts->inNormalized : parts->inOriginal).add(token);
   }
   for (const std::string_view name : kTokenizerFiles) {
@@ -110,26 +121,21 @@ Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
 Tokenizer::~Tokenizer() = default;
 
 Encoding Tokenizer::encode(std::string_view first, std::optional<std::string_view> second, int64_t maxLength) const {
-  const TokenizerDefinition& definition = parts_->definition;
-  const int64_t room = maxLength - (second ? 3 : 2);
-  if (room < 0) throw std::invalid_argument("the longest sequence allowed has no room for the special tokens");
-  const Ids firstIds = parts_->encode(first);
-  const Ids secondIds = second ? parts_->encode(*second) : Ids();
+  if (!second) return framing().frame(tokensOf(first), std::nullopt, maxLength);
+  const Ids secondIds = tokensOf(*second);
+  return framing().frame(tokensOf(first), secondIds, maxLength);
+}
 
-  // The shorter text gets up to half of the room, and the longer all the rest.
-  const bool firstIsLonger = firstIds.size() > secondIds.size();
-  const int64_t shorterShare = std::min({std::ssize(firstIds), std::ssize(secondIds), room / 2});
-  Encoding encoding{{definition.startId}};
-  const auto append = [&](const Ids& ids, bool isLonger) {
-    const int64_t count = std::min(std::ssize(ids), isLonger ? room - shorterShare : shorterShare);
-    const auto start = definition.truncateLeft ? ids.end() - count : ids.begin();
-    encoding.ids.insert(encoding.ids.end(), start, start + count);
-    encoding.ids.push_back(definition.separatorId);
-  };
-  append(firstIds, firstIsLonger);
-  encoding.firstLength = static_cast<int32_t>(encoding.ids.size());
-  if (second) append(secondIds, !firstIsLonger);
-  return encoding;
+Ids Tokenizer::tokensOf(std::string_view text) const { return parts_->encode(text); }
+
+const Framing& Tokenizer::framing() const { return parts_->definition.framing; }
+
+const SpecialIds& Tokenizer::specialIds() const { return parts_->definition.special; }
+
+std::string Tokenizer::fingerprint() const {
+  Digest digest;
+  for (const auto& [name, content] : parts_->files) digest.add(name).add(std::to_string(content.size())).add(content);
+  return digest.finish();
 }
 
 int64_t Tokenizer::vocabularySize() const { return parts_->definition.size; }

@@ -1,4 +1,4 @@
-// BERT's WordPiece tokenizer, with the ids that Transformers gives. Thread-safe once built.
+// BERT's WordPiece and RoBERTa's byte-level BPE, with the ids that Transformers gives. Thread-safe once built.
 #pragma once
 
 #include <array>
@@ -6,18 +6,27 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
+
+#include "agent/trainer/data/framing.h"
 
 namespace muster::data {
 
 // The files that make up a tokenizer. A model has some of them.
-inline constexpr std::array<std::string_view, 5> kTokenizerFiles = {
-    "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "vocab.txt"};
+inline constexpr std::array<std::string_view, 7> kTokenizerFiles = {"tokenizer.json",
+                                                                    "tokenizer_config.json",
+                                                                    "special_tokens_map.json",
+                                                                    "added_tokens.json",
+                                                                    "vocab.txt",
+                                                                    "vocab.json",
+                                                                    "merges.txt"};
 
-struct Encoding {
-  std::vector<int32_t> ids;
-  int32_t firstLength = 0;  // The ids before this have token type 0, the rest type 1.
+struct SpecialIds {
+  std::optional<int32_t> unknown;
+  std::optional<int32_t> padding;
+  std::optional<int32_t> mask;
 };
 
 class Tokenizer {
@@ -26,8 +35,16 @@ class Tokenizer {
   Tokenizer(Tokenizer&&) noexcept;
   ~Tokenizer();
 
-  // [CLS] first [SEP] or [CLS] first [SEP] second [SEP], cut to `maxLength` from the longer text. Takes UTF-8.
+  // One text or a pair with the special tokens, cut to `maxLength` from the longer text. Takes UTF-8.
   Encoding encode(std::string_view first, std::optional<std::string_view> second, int64_t maxLength) const;
+
+  // The text's own tokens, however many.
+  std::vector<int32_t> tokensOf(std::string_view text) const;
+  const Framing& framing() const;
+  const SpecialIds& specialIds() const;
+
+  // A digest of its files.
+  std::string fingerprint() const;
 
   // One more than the highest id: the least number of embeddings that a model needs.
   int64_t vocabularySize() const;

@@ -1,13 +1,14 @@
-// Reads a WordPiece tokenizer's files and settles their disagreements as Transformers 5.17 does.
+// Reads a tokenizer's files and settles their disagreements as Transformers 5.17 does.
 #pragma once
 
 #include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
+#include "agent/trainer/data/byte_pairs.h"
+#include "agent/trainer/data/tokenizer.h"
 #include "agent/trainer/data/unicode.h"
 
 namespace muster::data {
@@ -18,20 +19,22 @@ struct AddedToken {
   int32_t id = 0;
   bool normalized = false;  // Looked for in the normalised text, not in the original.
   bool singleWord = false;  // Not matched inside a longer word.
+  bool takesSpaceBefore = false;
+  bool takesSpaceAfter = false;
 };
 
 struct TokenizerDefinition {
-  std::unordered_map<std::string, int32_t> vocabulary;
+  Vocabulary vocabulary;
   std::vector<AddedToken> addedTokens;
+  Framing framing;
+  SpecialIds special;
+  int64_t size = 0;
+  std::optional<int64_t> lengthLimit;
+
+  std::optional<BytePairs> bytePairs;  // Without it, WordPiece with the settings below.
   Normalizer normalizer;
   std::string continuationPrefix = "##";
   int64_t longestWord = 100;  // In characters; a longer one is unknown.
-  int32_t unknownId = 0;
-  int32_t startId = 0;
-  int32_t separatorId = 0;
-  int64_t size = 0;
-  bool truncateLeft = false;
-  std::optional<int64_t> lengthLimit;
 };
 
 TokenizerDefinition readTokenizerFiles(const std::filesystem::path& folder);

@@ -42,6 +42,41 @@ bool isSpace(Character c) {
   return c == '\t' || c == '\n' || c == '\r' || isInCategories(c, UTF8PROC_CATEGORY_ZS, UTF8PROC_CATEGORY_ZP);
 }
 
+// Unicode's White_Space, which has three control characters that BERT drops.
+bool isWhiteSpace(Character c) { return isSpace(c) || c == '\v' || c == '\f' || c == 0x85; }
+
+enum class Kind { Letter, Number, Space, Other };
+
+// Of the first character, which is removed.
+Kind takeKind(std::string_view& text) {
+  const Character c = take(text);
+  if (isInCategories(c, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_LO)) return Kind::Letter;
+  if (isInCategories(c, UTF8PROC_CATEGORY_ND, UTF8PROC_CATEGORY_NO)) return Kind::Number;
+  return isWhiteSpace(c) ? Kind::Space : Kind::Other;
+}
+
+std::string_view lastCharacter(std::string_view text) {
+  size_t start = text.empty() ? 0 : text.size() - 1;
+  while (start > 0 && isContinuationByte(text[start])) --start;
+  return text.substr(start);
+}
+
+size_t bytePairWordLength(std::string_view text) {
+  if (text[0] == '\'') {
+    for (const std::string_view contraction : {"'s", "'t", "'re", "'ve", "'m", "'ll", "'d"}) {
+      if (text.starts_with(contraction)) return contraction.size();
+    }
+  }
+  std::string_view rest = text.substr(text[0] == ' ' && text.size() > 1 ? 1 : 0);
+  const Kind kind = takeKind(rest);
+  for (std::string_view ahead = rest; !ahead.empty() && takeKind(ahead) == kind;) rest = ahead;
+  const size_t length = text.size() - rest.size();
+  if (kind != Kind::Space || rest.empty()) return length;
+  // The last of several spaces is left to the word that follows.
+  const size_t last = lastCharacter(text.substr(0, length)).size();
+  return length > last ? length - last : length;
+}
+
 bool isDropped(Character c) {
   return c == kReplacementCharacter || isInCategories(c, UTF8PROC_CATEGORY_CC, UTF8PROC_CATEGORY_CO);
 }
@@ -133,6 +168,28 @@ std::vector<std::string_view> splitWords(std::string_view text) {
   return words;
 }
 
+std::string_view takeBytePairWord(std::string_view& text) {
+  const std::string_view word = text.substr(0, bytePairWordLength(text));
+  text.remove_prefix(word.size());
+  return word;
+}
+
+std::string_view withoutLeadingSpace(std::string_view text) {
+  for (std::string_view ahead = text; !ahead.empty() && isWhiteSpace(take(ahead));) text = ahead;
+  return text;
+}
+
+std::string_view withoutTrailingSpace(std::string_view text) {
+  while (!text.empty() && isBlank(lastCharacter(text))) text.remove_suffix(lastCharacter(text).size());
+  return text;
+}
+
+std::string toUtf8(char32_t character) {
+  std::string text;
+  append(text, static_cast<Character>(character));
+  return text;
+}
+
 std::string composed(std::string_view text) { return mapped(text, {UTF8PROC_COMPOSE}); }
 
 std::string folded(std::string_view text) {
@@ -148,11 +205,6 @@ bool startsWithWordCharacter(std::string_view text) {
          utf8proc_category(character) == UTF8PROC_CATEGORY_PC;
 }
 
-bool endsWithWordCharacter(std::string_view text) {
-  if (text.empty()) return false;
-  size_t start = text.size() - 1;
-  while (start > 0 && isContinuationByte(text[start])) --start;
-  return startsWithWordCharacter(text.substr(start));
-}
+bool endsWithWordCharacter(std::string_view text) { return startsWithWordCharacter(lastCharacter(text)); }
 
 }  // namespace muster::data

@@ -1,0 +1,120 @@
+#include "agent/trainer/data/corpus_text.h"
+
+#include <archive.h>
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "agent/trainer/data/corpus_files.h"
+#include "agent/trainer/data/json_file.h"
+#include "agent/trainer/data/text_file.h"
+#include "common/text.h"
+
+namespace muster::data {
+namespace {
+
+constexpr size_t kPassageBytes = size_t{256} << 10U;
+constexpr size_t kLongestLine = size_t{128} << 20U;
+
+// A line ends with LF, CR or both.
+int64_t countLineEnds(std::string_view bytes) {
+  int64_t count = std::ranges::count(bytes, '\n');
+  for (size_t at = bytes.find('\r'); at != std::string_view::npos; at = bytes.find('\r', at + 1)) {
+    if (!bytes.substr(at).starts_with("\r\n")) ++count;
+  }
+  return count;
+}
+
+std::string textOfObject(const TextFile& file, int64_t line, std::string_view source, const TextFields& fields) {
+  constexpr std::string_view kExpected = R"(expected one object on each line, such as {"text": "..."})";
+  if (!trim(source).starts_with('{')) file.fail(line, fmt::format("found {}; {}", quote(source), kExpected));
+  Json object;
+  try {
+    object = Json::parse(source);
+  } catch (const Json::exception& error) {
+    file.fail(line, fmt::format("this is not valid JSON: {}; {}", describeSyntaxError(error), kExpected));
+  }
+  std::vector<std::string> texts;
+  for (const std::string& name : fields.names) {
+    const auto text = object.find(name);
+    if (text == object.end()) {
+      file.fail(line, fmt::format("the object has no {}; text_column_names can name another field", quote(name)));
+    }
+    if (!text->is_string())
+      file.fail(line, fmt::format("{} is a JSON {}; expected text", quote(name), text->type_name()));
+    texts.push_back(text->get<std::string>());
+  }
+  return join(texts, fields.delimiter);
+}
+
+}  // namespace
+
+ShardReader::ShardReader(std::filesystem::path shard)
+    : shard_(std::move(shard)), archive_(archive_read_new(), archive_read_free) {
+  for (const auto support :
+       {archive_read_support_filter_gzip, archive_read_support_filter_zstd, archive_read_support_filter_xz,
+        archive_read_support_filter_bzip2, archive_read_support_format_raw, archive_read_support_format_empty}) {
+    support(archive_.get());
+  }
+  if (archive_read_open_filename(archive_.get(), shard_.c_str(), kPassageBytes) != ARCHIVE_OK) failToRead();
+  archive_entry* entry = nullptr;
+  const int status = archive_read_next_header(archive_.get(), &entry);
+  ended_ = status == ARCHIVE_EOF;
+  if (status != ARCHIVE_OK && !ended_) failToRead();
+}
+
+void ShardReader::failToRead() const {
+  const char* cause = archive_error_string(archive_.get());
+  throw std::runtime_error(
+      fmt::format("cannot read {}: {}", shard_.string(), cause != nullptr ? cause : "it is damaged"));
+}
+
+bool ShardReader::readMore() {
+  if (ended_) return false;
+  const size_t before = pending_.size();
+  pending_.resize(before + kPassageBytes);
+  const auto count = archive_read_data(archive_.get(), &pending_[before], kPassageBytes);
+  if (count < 0) failToRead();
+  pending_.resize(before + count);
+  ended_ = count == 0;
+  return !ended_;
+}
+
+std::optional<Passage> ShardReader::next() {
+  size_t end = std::string::npos;
+  for (size_t searched = 0; end == std::string::npos && readMore();) {
+    // The last byte waits, because a CR there may be half of a line's end.
+    const std::string_view fresh = std::string_view(pending_).substr(searched, pending_.size() - 1 - searched);
+    if (const size_t at = fresh.find_last_of("\r\n"); at != std::string_view::npos) {
+      end = searched + at + (pending_.compare(searched + at, 2, "\r\n") == 0 ? 2 : 1);
+    } else if (pending_.size() > kLongestLine) {
+      failAt(shard_, line_, "the line is over the limit of 128 MiB");
+    }
+    searched += fresh.size();
+  }
+  if (pending_.empty()) return std::nullopt;
+  Passage passage{shard_, line_, pending_.substr(0, end)};
+  pending_.erase(0, end);
+  line_ += countLineEnds(passage.bytes);
+  return passage;
+}
+
+void forEachText(Passage passage, const TextFields& fields, const std::function<void(std::string_view)>& sink) {
+  const bool isJson = isJsonLines(passage.shard);
+  const TextFile file(passage.shard, std::move(passage.bytes), passage.firstLine);
+  std::string_view rest = file.text();
+  for (int64_t line = passage.firstLine; !rest.empty(); ++line) {
+    const std::string_view source = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(std::min(source.size() + 1, rest.size()));
+    if (isJson) {
+      if (!trim(source).empty()) sink(textOfObject(file, line, source, fields));
+    } else if (line == 1 && source.starts_with("{\"") && Json::accept(source)) {
+      file.fail(line, "this is JSON Lines, but only a name with .jsonl is read as that; rename the file");
+    } else {
+      sink(source);
+    }
+  }
+}
+
+}  // namespace muster::data

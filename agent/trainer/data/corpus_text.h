@@ -1,0 +1,49 @@
+// Reads a shard of any size, compressed or not, in passages of whole lines that threads can take up separately.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+struct archive;
+
+namespace muster::data {
+
+struct Passage {
+  std::filesystem::path shard;
+  int64_t firstLine = 1;
+  std::string bytes;  // As in the file, and not yet checked.
+};
+
+class ShardReader {
+ public:
+  explicit ShardReader(std::filesystem::path shard);
+
+  std::optional<Passage> next();
+
+ private:
+  bool readMore();
+  [[noreturn]] void failToRead() const;
+
+  std::filesystem::path shard_;
+  std::unique_ptr<archive, int (*)(archive*)> archive_;
+  std::string pending_;
+  int64_t line_ = 1;
+  bool ended_ = false;
+};
+
+// Where the text is in an object of JSON Lines.
+struct TextFields {
+  std::vector<std::string> names;
+  std::string delimiter;
+};
+
+// Gives `sink` each line, blank ones too, or each object's text. A fault throws, naming the file and the line.
+void forEachText(Passage passage, const TextFields& fields, const std::function<void(std::string_view)>& sink);
+
+}  // namespace muster::data
