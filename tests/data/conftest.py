@@ -1,5 +1,7 @@
+import functools
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -27,3 +29,16 @@ def probe(bin_dir):
 
     run.Error = ProbeError
     return run
+
+
+@pytest.fixture(scope="session")
+def folder_of():
+    """Downloads a model's tokenizer and config, and returns their folder."""
+    from huggingface_hub import hf_hub_download
+
+    @functools.cache
+    def fetch(model):
+        paths = [hf_hub_download(model, name) for name in ("config.json", "tokenizer.json", "tokenizer_config.json")]
+        return Path(paths[0]).parent
+
+    return fetch

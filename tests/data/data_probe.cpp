@@ -1,5 +1,6 @@
 // Shows Python tests what the trainer's data code does. Each command prints JSON.
 //   data-probe tokenize FOLDER MAX_LENGTH           for each line of input, ["text"] or ["first", "second"]
+//   data-probe save FOLDER DESTINATION              saves the tokenizer
 //   data-probe task MODEL_LABELS --name value ...   the rows that muster-train would read; labels as "a,b" or ""
 //   data-probe rows EPOCH --name value ...          each row as it is packed in that epoch, with its masks
 //   data-probe scan EPOCH --name value ...          packs every training row, and only counts
@@ -32,6 +33,11 @@ Json tokenize(const Arguments& arguments) {
     encodings.push_back({{"ids", encoding.ids}, {"firstLength", encoding.firstLength}});
   }
   return encodings;
+}
+
+Json save(const Arguments& arguments) {
+  Tokenizer(arguments.at(1)).save(arguments.at(2));
+  return nullptr;
 }
 
 // The options are the arguments from the third on.
@@ -124,7 +130,7 @@ int main(int argc, char** argv) {
   try {
     const Arguments arguments(argv + 1, argv + argc);
     const std::map<std::string, decltype(&task)> commands = {
-        {"tokenize", tokenize}, {"task", task}, {"rows", rows}, {"scan", scan}};
+        {"tokenize", tokenize}, {"save", save}, {"task", task}, {"rows", rows}, {"scan", scan}};
     std::cout << muster::toText(commands.at(arguments.at(0))(arguments)) << '\n';
   } catch (const std::exception& error) {
     std::cerr << "error: " << error.what() << '\n';

@@ -5,13 +5,13 @@ import json
 import random
 import shutil
 import unicodedata
-from pathlib import Path
 
 import pytest
 
 UNCASED = "sentence-transformers/all-MiniLM-L6-v2"  # Its tokenizer.json also asks for padding and truncation.
 CASED = "google-bert/bert-base-cased"
 MULTILINGUAL = "google-bert/bert-base-multilingual-cased"
+ROBERTA = "FacebookAI/roberta-base"
 HARD_TEXTS = [
     "Crème brûlée à São Paulo, naïve Ångström, İstanbul ıI, STRAẞE ǅ ΟΔΥΣΣΕΥΣ",
     "e\u0301 and é, ﬁne ½ ™ Ｆｕｌｌ, Tiếng Việt, हिन्दी, مُحَمَّد, שָׁלוֹם, ภาษาไทย",
@@ -21,20 +21,13 @@ HARD_TEXTS = [
     "$5+3=8 ^_^ `x` ~y| «quoted» — dash… ¿qué? don't",
     "[CLS] a[SEP]b [MASK]. [mask] [UNK][PAD] [unused1] [SEP",
     "a" * 100 + " " + "a" * 101 + " " + "é" * 100 + " unaffable ##ing",
+    "<s>a</s> <mask>  <mask>b\t\u3000<mask> <pad><unk> <MASK> </s",
+    "  two  spaces \n\n x\t\ty \u00a0z\x1c\x1f \x85 \u180e\u2003\u2003w  ",
+    "I'm he's WE'RE they'll 'd ''s x'ves !'t ²3½ⅷ 3rd ٣",
+    "-" * 300 + "ab" * 300 + " " * 50,
     "",
     " ",
 ]
-
-
-@pytest.fixture(scope="module")
-def folder_of():
-    from huggingface_hub import hf_hub_download
-
-    def fetch(model):
-        paths = [hf_hub_download(model, name) for name in ("config.json", "tokenizer.json", "tokenizer_config.json")]
-        return Path(paths[0]).parent
-
-    return fetch
 
 
 def load_reference(folder):
@@ -53,7 +46,7 @@ def assert_same_ids(probe, folder, rows, *max_lengths):
             assert ours == {"ids": ids, "firstLength": types.count(0)}, ascii(row)
 
 
-@pytest.mark.parametrize("model", [UNCASED, CASED])
+@pytest.mark.parametrize("model", [UNCASED, CASED, ROBERTA])
 def test_all_of_mrpc_and_wnli(probe, folder_of, data_dir, model):
     folder = folder_of(model)
     reference = load_reference(folder)
@@ -77,7 +70,7 @@ def test_all_of_mrpc_and_wnli(probe, folder_of, data_dir, model):
             assert ours[part]["ids"] == reference(*texts, truncation=True, max_length=128)["input_ids"]
 
 
-@pytest.mark.parametrize("model", [CASED])
+@pytest.mark.parametrize("model", [CASED, ROBERTA])
 def test_swag_rows_are_four_pairs(probe, folder_of, data_dir, model):
     train, validation = data_dir / "swag/train_first10.jsonl", data_dir / "swag/val_first91.csv"
     files = ["--do_train", "--train_file", train, "--do_eval", "--validation_file", validation]
@@ -102,7 +95,7 @@ def random_texts(count):
         [c for c in stable if c < "\u3400"],
         [chr(code) for code in range(0x1F300, 0x1FB00)],
         [chr(code) for code in range(0x250)],
-        [" ", " ", "the", "ing", "Un", "s", "[SEP]"],
+        [" ", " ", "the", "ing", "Un", "s", "[SEP]", "<mask>", "'", "\n"],
     ]
     return [
         "".join(generator.choice(pool) for pool in generator.choices(pools, [1, 2, 1, 3, 8], k=generator.randrange(30)))
@@ -110,24 +103,25 @@ def random_texts(count):
     ]
 
 
-@pytest.mark.parametrize("model", [UNCASED, CASED, MULTILINGUAL])
+@pytest.mark.parametrize("model", [UNCASED, CASED, MULTILINGUAL, ROBERTA])
 def test_accents_cjk_emoji_and_random_unicode(probe, folder_of, model):
     assert_same_ids(probe, folder_of(model), [[text] for text in HARD_TEXTS + random_texts(3000)], 512)
 
 
-def test_truncation_of_pairs_at_every_length(probe, folder_of):
+@pytest.mark.parametrize("model", [UNCASED, ROBERTA])
+def test_truncation_of_pairs_at_every_length(probe, folder_of, model):
     rows = [
         [" ".join("abcdefghijkl"[:first]), " ".join("mnopqrstuvwx"[:second])]
         for first in range(13)
         for second in range(13)
     ]
-    assert_same_ids(probe, folder_of(UNCASED), rows, 4, 10, 11)
+    assert_same_ids(probe, folder_of(model), rows, 5, 10, 11)
 
 
 @pytest.fixture
-def copy(folder_of, tmp_path):
+def copy(folder_of, tmp_path, request):
     for name in ("config.json", "tokenizer.json", "tokenizer_config.json"):
-        shutil.copyfile(folder_of(UNCASED) / name, tmp_path / name)
+        shutil.copyfile(folder_of(getattr(request, "param", UNCASED)) / name, tmp_path / name)
     return tmp_path
 
 
@@ -150,14 +144,41 @@ def test_settings_in_tokenizer_config(probe, copy, changes):
     assert_same_ids(probe, copy, [[text, "Paired text"] for text in HARD_TEXTS], 30)
 
 
+@pytest.mark.parametrize("copy", [ROBERTA], indirect=True)
+@pytest.mark.parametrize(
+    "changes",
+    [{"add_prefix_space": True, "truncation_side": "left"}, {"tokenizer_class": "PreTrainedTokenizerFast"}],
+    ids=lambda changes: next(iter(changes)),
+)
+def test_settings_of_roberta(probe, copy, changes):
+    edit(copy / "tokenizer_config.json", **changes)
+    assert_same_ids(probe, copy, [[text, "Paired text"] for text in HARD_TEXTS], 60)
+
+
+@pytest.mark.parametrize("copy", [ROBERTA], indirect=True)
+def test_vocab_json_and_merges_txt_are_read_and_saved(probe, copy):
+    model = json.loads((copy / "tokenizer.json").read_text())["model"]
+    (copy / "vocab.json").write_text(json.dumps(model["vocab"]))
+    (copy / "merges.txt").write_text("\n".join(["#version: 0.2", *model["merges"], ""]))
+    (copy / "tokenizer.json").unlink()
+    assert_same_ids(probe, copy, [[text] for text in HARD_TEXTS], 128)
+    (copy / "saved").mkdir()
+    probe("save", copy, copy / "saved")
+    for name in ("vocab.json", "merges.txt", "tokenizer_config.json"):
+        assert (copy / "saved" / name).read_bytes() == (copy / name).read_bytes()
+
+
+@pytest.mark.parametrize("copy", [UNCASED, ROBERTA], indirect=True)
 def test_tokens_added_and_saved_by_transformers(probe, copy):
     from tokenizers import AddedToken
 
     reference = load_reference(copy)
     reference.add_tokens(["Kubelet", "kubelets", "New York", AddedToken("pod", single_word=True)])
+    reference.add_tokens([AddedToken("@@", lstrip=True, rstrip=True)])
     reference.add_special_tokens({"extra_special_tokens": ["<E1>"]})
     reference.save_pretrained(copy)
     texts = ["KUBELETS or akubéletb", "new york, New  York", "pod tripod pods pod_x (pod)", "a<E1>b <e1>"]
+    texts += ["a  @@ \tb @@ @@", "a <mask> b"]
     assert_same_ids(probe, copy, [[text] for text in texts], 64)
 
 
@@ -168,6 +189,9 @@ def test_a_folder_with_only_vocab_txt(probe, copy):
     assert_same_ids(probe, copy, [[text] for text in HARD_TEXTS], 128)
 
 
+BYTE_PAIRS = '{"pre_tokenizer": {"type": "ByteLevel"}, "model": {"vocab": %s}}'
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -176,10 +200,13 @@ def test_a_folder_with_only_vocab_txt(probe, copy):
         ('{"model": {"vocab": {"a": "1"}}}', 'the id of "a" is "1"; expected a number'),
         ('{"model": {"vocab": {}}, "normalizer": {"lowercase": "no"}}', 'lowercase is "no"; expected a boolean'),
         ('{"model": {"type": "BPE", "vocab": {}, "merges": []}}', "only WordPiece"),
+        (BYTE_PAIRS % '{"a": 0}, "merges": []', 'the vocabulary lacks "<s>"'),
+        (BYTE_PAIRS % '{"<s>": 0, "</s>": 1}, "merges": ["a"]', 'the merge "a" is not two tokens'),
+        (BYTE_PAIRS % '{"<s>": 0, "</s>": 1, "a": 2}, "merges": ["a a"]', 'a merge needs "aa"'),
         ('{"model": {"vocab": {"a": -1}}}', "out of range"),
         ("[" * 1000, "nested more than 64 deep"),
     ],
-    ids=["missing", "cut", "quoted-id", "quoted-flag", "bpe", "id", "deep"],
+    ids=["missing", "cut", "quoted-id", "quoted-flag", "bpe", "gpt2", "merge", "merged", "id", "deep"],
 )
 def test_unusable_tokenizers_are_refused(probe, tmp_path, content, message):
     if content:

@@ -24,12 +24,11 @@ fs::path usualFolder() {
 
 // Reading every shard at every start would cost too much. Its two ends are read, because archives and image builds
 // give different files one time.
-std::string keyOf(const CorpusSource& source, const Tokenizer& tokenizer) {
+std::string keyOf(const Shards& shards, const Tokenizer& tokenizer) {
   Digest digest;
-  digest.add(
-      fmt::format("{}\n{}\n{}\n", tokenizer.fingerprint(), join(source.fields.names, "\t"), source.fields.delimiter));
+  digest.add(tokenizer.fingerprint());
   std::array<char, 65536> sample{};
-  for (const fs::path& shard : source.shards) {
+  for (const fs::path& shard : shards) {
     const FileDescriptor file = openFile(shard, O_RDONLY);
     const auto size = static_cast<off_t>(fs::file_size(shard));
     digest.add(fmt::format("{}\n{} {}\n", fs::absolute(shard).lexically_normal().string(), size,
@@ -58,15 +57,15 @@ std::optional<fs::file_time_type> commitTime(const fs::path& entry) {
   return absent ? std::nullopt : std::optional(time);
 }
 
-void rewrite(const CorpusSource& source, const Tokenizer& tokenizer, size_t threads, const fs::path& entry) {
-  spdlog::info("tokenising {}{} into {}", source.shards[0].string(),
-               source.shards.size() > 1 ? fmt::format(" and {} more", source.shards.size() - 1) : "", entry.string());
+void rewrite(const Shards& shards, const Tokenizer& tokenizer, size_t threads, const fs::path& entry) {
+  spdlog::info("tokenising {}{} into {}", shards[0].string(),
+               shards.size() > 1 ? fmt::format(" and {} more", shards.size() - 1) : "", entry.string());
   // Old files are unlinked, not written over, because a running job may have them mapped.
   fs::remove(entry / Corpus::kManifest);
   fs::remove_all(entry);
   fs::create_directory(entry);
   try {
-    writeCorpus(source, tokenizer, threads, entry);
+    writeCorpus(shards, tokenizer, threads, entry);
   } catch (const std::exception&) {
     std::error_code ignored;
     fs::remove_all(entry, ignored);
@@ -76,10 +75,10 @@ void rewrite(const CorpusSource& source, const Tokenizer& tokenizer, size_t thre
 
 }  // namespace
 
-std::shared_ptr<const Corpus> cachedCorpus(const CorpusSource& source, const Tokenizer& tokenizer,
+std::shared_ptr<const Corpus> cachedCorpus(const Shards& shards, const Tokenizer& tokenizer,
                                            const CacheSettings& settings) {
   const fs::path folder = settings.folder.empty() ? usualFolder() : settings.folder;
-  const fs::path entry = folder / fmt::format("corpus-v{}-{}", Corpus::kVersion, keyOf(source, tokenizer));
+  const fs::path entry = folder / fmt::format("corpus-v{}-{}", Corpus::kVersion, keyOf(shards, tokenizer));
   const auto committed = commitTime(entry);
   // Without the lock, so that ranks open it at once and a filled cache may be read-only.
   if (committed && !settings.overwrite) {
@@ -94,7 +93,7 @@ std::shared_ptr<const Corpus> cachedCorpus(const CorpusSource& source, const Tok
     const FileDescriptor held = lock(entry.string() + ".lock");
     // One that was committed in the meantime is another rank's, and new enough even for overwrite_cache.
     if (const auto latest = commitTime(entry); !latest || latest == committed) {
-      rewrite(source, tokenizer, settings.threads, entry);
+      rewrite(shards, tokenizer, settings.threads, entry);
     }
     return std::make_shared<Corpus>(entry);
   } catch (const std::system_error& error) {

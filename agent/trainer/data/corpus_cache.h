@@ -16,7 +16,7 @@ struct CacheSettings {
 };
 
 // Waits while another process writes the same corpus.
-std::shared_ptr<const Corpus> cachedCorpus(const CorpusSource& source, const Tokenizer& tokenizer,
+std::shared_ptr<const Corpus> cachedCorpus(const Shards& shards, const Tokenizer& tokenizer,
                                            const CacheSettings& settings);
 
 }  // namespace muster::data

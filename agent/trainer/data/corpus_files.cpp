@@ -68,7 +68,7 @@ Paths expand(const fs::path& folder, const std::string& name) {
 
 }  // namespace
 
-Paths findShards(const fs::path& folder, const std::string& name) {
+Shards findShards(const fs::path& folder, const std::string& name) {
   Paths shards;
   for (const fs::path& match : expand(folder, name)) {
     if (fs::is_directory(match)) {

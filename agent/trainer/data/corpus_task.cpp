@@ -104,12 +104,9 @@ class Loader {
 
  private:
   CorpusPart open(const std::string& name) const {
-    if (name.empty()) throw std::runtime_error(options_.taskName + " needs a train_file");
-    CorpusSource source{findShards(dataFolder(options_), name),
-                        {options_.textColumnNames, options_.textColumnDelimiter}};
-    if (source.fields.names.empty()) source.fields.names = {"text"};
+    const Shards shards = findShards(dataFolder(options_), name);
     const size_t threads = options_.preprocessingNumWorkers.value_or(std::max(std::thread::hardware_concurrency(), 1U));
-    const auto corpus = cachedCorpus(source, tokenizer_, {options_.cacheDir, options_.overwriteCache, threads});
+    const auto corpus = cachedCorpus(shards, tokenizer_, {options_.cacheDir, options_.overwriteCache, threads});
     return {corpus, {0, corpus->lineCount()}, tokenizer_.framing(), maxLength_};
   }
 

@@ -26,7 +26,7 @@ int64_t countLineEnds(std::string_view bytes) {
   return count;
 }
 
-std::string textOfObject(const TextFile& file, int64_t line, std::string_view source, const TextFields& fields) {
+std::string textOfObject(const TextFile& file, int64_t line, std::string_view source) {
   constexpr std::string_view kExpected = R"(expected one object on each line, such as {"text": "..."})";
   if (!trim(source).starts_with('{')) file.fail(line, fmt::format("found {}; {}", quote(source), kExpected));
   Json object;
@@ -35,17 +35,10 @@ std::string textOfObject(const TextFile& file, int64_t line, std::string_view so
   } catch (const Json::exception& error) {
     file.fail(line, fmt::format("this is not valid JSON: {}; {}", describeSyntaxError(error), kExpected));
   }
-  std::vector<std::string> texts;
-  for (const std::string& name : fields.names) {
-    const auto text = object.find(name);
-    if (text == object.end()) {
-      file.fail(line, fmt::format("the object has no {}; text_column_names can name another field", quote(name)));
-    }
-    if (!text->is_string())
-      file.fail(line, fmt::format("{} is a JSON {}; expected text", quote(name), text->type_name()));
-    texts.push_back(text->get<std::string>());
-  }
-  return join(texts, fields.delimiter);
+  const auto text = object.find("text");
+  if (text == object.end()) file.fail(line, R"(the object has no "text"; give its text that name)");
+  if (!text->is_string()) file.fail(line, fmt::format(R"("text" is a JSON {}; expected a string)", text->type_name()));
+  return text->get<std::string>();
 }
 
 }  // namespace
@@ -100,7 +93,7 @@ std::optional<Passage> ShardReader::next() {
   return passage;
 }
 
-void forEachText(Passage passage, const TextFields& fields, const std::function<void(std::string_view)>& sink) {
+void forEachText(Passage passage, const std::function<void(std::string_view)>& sink) {
   const bool isJson = isJsonLines(passage.shard);
   const TextFile file(passage.shard, std::move(passage.bytes), passage.firstLine);
   std::string_view rest = file.text();
@@ -108,7 +101,7 @@ void forEachText(Passage passage, const TextFields& fields, const std::function<
     const std::string_view source = rest.substr(0, rest.find('\n'));
     rest.remove_prefix(std::min(source.size() + 1, rest.size()));
     if (isJson) {
-      if (!trim(source).empty()) sink(textOfObject(file, line, source, fields));
+      if (!trim(source).empty()) sink(textOfObject(file, line, source));
     } else if (line == 1 && source.starts_with("{\"") && Json::accept(source)) {
       file.fail(line, "this is JSON Lines, but only a name with .jsonl is read as that; rename the file");
     } else {

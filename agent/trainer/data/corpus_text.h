@@ -8,7 +8,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 struct archive;
 
@@ -37,13 +36,7 @@ class ShardReader {
   bool ended_ = false;
 };
 
-// Where the text is in an object of JSON Lines.
-struct TextFields {
-  std::vector<std::string> names;
-  std::string delimiter;
-};
-
-// Gives `sink` each line, blank ones too, or each object's text. A fault throws, naming the file and the line.
-void forEachText(Passage passage, const TextFields& fields, const std::function<void(std::string_view)>& sink);
+// Gives `sink` each line, blank ones too, or each object's field `text`. A fault throws, naming the file and the line.
+void forEachText(Passage passage, const std::function<void(std::string_view)>& sink);
 
 }  // namespace muster::data

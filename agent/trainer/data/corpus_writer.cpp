@@ -8,7 +8,7 @@
 #include <future>
 
 #include "agent/trainer/data/corpus.h"
-#include "agent/trainer/data/corpus_files.h"
+#include "agent/trainer/data/corpus_text.h"
 #include "agent/trainer/data/unicode.h"
 #include "common/files.h"
 #include "common/json.h"
@@ -42,12 +42,12 @@ std::vector<int32_t> sentenceEnds(const Tokenizer& tokenizer) {
   return ends;
 }
 
-TokenisedPassage tokenise(Passage passage, const TextFields& fields, const Tokenizer& tokenizer) {
+TokenisedPassage tokenise(Passage passage, const Tokenizer& tokenizer) {
   const std::vector<int32_t> ends = sentenceEnds(tokenizer);
   const auto isEnd = [&](int32_t id) { return std::ranges::find(ends, id) != ends.end(); };
   TokenisedPassage result{.linesAreDocuments = isJsonLines(passage.shard)};
   std::vector<int32_t>& tokens = result.tokens;
-  forEachText(std::move(passage), fields, [&](std::string_view text) {
+  forEachText(std::move(passage), [&](std::string_view text) {
     const std::vector<int32_t> ids = tokenizer.tokensOf(text);
     const int64_t start = std::ssize(tokens);
     tokens.insert(tokens.end(), ids.begin(), ids.end());
@@ -125,19 +125,18 @@ class Writer {
 
 }  // namespace
 
-void writeCorpus(const CorpusSource& source, const Tokenizer& tokenizer, size_t threads,
+void writeCorpus(const Shards& shards, const Tokenizer& tokenizer, size_t threads,
                  const std::filesystem::path& folder) {
   Writer writer(folder);
   std::deque<std::future<TokenisedPassage>> running;
-  for (const std::filesystem::path& shard : source.shards) {
+  for (const std::filesystem::path& shard : shards) {
     ShardReader reader(shard);
     while (std::optional<Passage> passage = reader.next()) {
       if (running.size() == threads) {
         writer.add(running.front().get());
         running.pop_front();
       }
-      running.push_back(std::async(std::launch::async, tokenise, *std::move(passage), std::cref(source.fields),
-                                   std::cref(tokenizer)));
+      running.push_back(std::async(std::launch::async, tokenise, *std::move(passage), std::cref(tokenizer)));
     }
   }
   for (std::future<TokenisedPassage>& passage : running) writer.add(passage.get());
