@@ -6,6 +6,7 @@
 
 #include <random>
 #include <set>
+#include <utility>
 
 #include "api/trainer_option_table.h"
 #include "common/files.h"
@@ -83,6 +84,69 @@ TEST(TrainerOptions, AcceptWhatTheTrainerDoesAnyway) {
   EXPECT_THAT(parse(R"("report_to": ["None"])").faults, IsEmpty());
 }
 
+TEST(TrainerOptions, NormaliseWhatTheTrainerReads) {
+  const auto [options, faults, warnings] = parse(R"("evaluation_strategy": "STEPS", "logging_steps": 0.1,
+      "save_strategy": false, "micro_batch_size": 3, "seq_len": 64, "report_to": "all", "metric_for_best_model": "f1",
+      "resume_from_checkpoint": "True", "global_batch_size": 9, "rampup_batch_size": [3, "3", 1e5],
+      "dataloader_type": "single")");
+  EXPECT_THAT(faults, IsEmpty());
+  EXPECT_THAT(warnings, IsEmpty());
+  EXPECT_THAT(
+      (Lines{options.evalStrategy, options.saveStrategy, options.metricForBestModel, options.resumeFromCheckpoint}),
+      ElementsAre("steps", "no", "eval_f1", "true"));
+  EXPECT_TRUE(options.doEval && options.dataloaderDropLast);
+  EXPECT_EQ(options.evalSteps, 0.1);
+  EXPECT_EQ(options.perDeviceTrainBatchSize, 3);
+  EXPECT_EQ(options.maxSeqLength, 64);
+  EXPECT_THAT(options.reportTo, ElementsAre("tensorboard", "mlflow"));
+  EXPECT_THAT(options.rampupBatchSize, ElementsAre(3, 3, 100000));
+  EXPECT_EQ(parse(R"("resume_from_checkpoint": false)").options.resumeFromCheckpoint, "");
+  EXPECT_EQ(parse(R"("resume_from_checkpoint": "/a/B")").options.resumeFromCheckpoint, "/a/B");
+  EXPECT_THAT(parse(R"("report_to": ["MLflow", "mlflow"])").options.reportTo, ElementsAre("mlflow"));
+  EXPECT_THAT(parse(R"("report_to": "none")").options.reportTo, IsEmpty());
+  EXPECT_TRUE(parse(R"("eval_on_start": true)").options.doEval);
+
+  const TrainerOptions swag = parse(R"("task_name": "swag", "do_eval": true)").options;
+  EXPECT_THAT((Lines{swag.trainFile, swag.validationFile}), ElementsAre("train.csv", "val.csv"));
+}
+
+TEST(TrainerOptions, GiveLambItsOwnDefaults) {
+  const TrainerOptions lamb = parse(R"("optim": "lamb")").options;
+  EXPECT_EQ(std::tuple(lamb.adamEpsilon, lamb.weightDecay, lamb.doBiasCorrection), std::tuple(1e-6, 0.01, false));
+  const TrainerOptions set =
+      parse(R"("optim": "lamb", "adam_epsilon": 1e-8, "weight_decay": 0, "do_bias_correction": 1)").options;
+  EXPECT_EQ(std::tuple(set.adamEpsilon, set.weightDecay, set.doBiasCorrection), std::tuple(1e-8, 0.0, true));
+}
+
+TEST(TrainerOptions, WarnOfWhatHasNoEffect) {
+  const std::pair<const char*, const char*> cases[] = {
+      {R"("dataloader_num_workers": 4)", "dataloader_num_workers: has no effect here: "},
+      {R"("eval_steps": 500)", "unless eval_strategy is steps"},
+      {R"("save_strategy": "epoch", "save_steps": 5)", "unless save_strategy is steps"},
+      {R"("ratio_max": 9)", "unless optim is lamb"},
+      {R"("loss_scale": 128, "bf16": true)", "unless fp16 is true"},
+      {R"("allreduce_in_fp16": true)", "unless fp16 or bf16 is true"},
+      {R"("mlm_probability": 0.2)", "unless task_name is mlm or pretrain"},
+      {R"("test_file": "a.tsv")", "unless do_predict is true"},
+      {R"("run_name": "a", "report_to": "tensorboard")", "unless report_to has mlflow"},
+      {R"("global_batch_size": 8, "rampup_batch_size": [8, 1, 9])", "the whole global batch"},
+      {R"("lr_scheduler_type": "constant", "warmup_steps": 9)", "use constant_with_warmup"},
+      {R"("find_max_batch_size": true)", "nothing is trained"},
+  };
+  for (const auto& [members, message] : cases) {
+    const Parsed parsed = parse(members);
+    EXPECT_THAT(parsed.faults, IsEmpty()) << members;
+    EXPECT_THAT(parsed.warnings, ElementsAre(HasSubstr(message))) << members;
+  }
+}
+
+TEST(TrainerOptions, FindTheLargestBatchWithoutData) {
+  const Parsed parsed =
+      parseExactly({{"config_name", "bert"}, {"task_name", "pretrain"}, {"find_max_batch_size", true}});
+  EXPECT_THAT(parsed.faults, IsEmpty());
+  EXPECT_FALSE(parsed.options.needsDataChannel());
+}
+
 TEST(TrainerOptions, ReportOneMistakeOnce) {
   const std::pair<const char*, const char*> cases[] = {
       {R"("learning_rate": "fast")", R"(learning_rate: found "fast"; expected a number from 0 to 1)"},
@@ -101,12 +165,43 @@ TEST(TrainerOptions, ReportOneMistakeOnce) {
       {R"("epochs": 3)", R"(did you mean "num_train_epochs"?)"},
       {R"("do_train": null, "do_trian": true)", R"(did you mean "do_train"?)"},
       {R"("task_name": "sst-2")", R"(did you mean "sst2"?)"},
-      {R"("task_name": "pretrain", "train_file": "a.txt")", R"("pretrain" is not supported yet)"},
-      {R"("optim": "lamb")", R"(optim: "lamb" is not supported yet; use adamw_torch)"},
-      {R"("report_to": ["none", "wandb"])", "not supported yet"},
-      {R"("do_predict": true)", "not supported yet"},
-      {R"("save_steps": 500)", "save_steps: is not supported yet"},
-      {R"("pipeline_cuts": [12])", "not supported yet"},
+      {R"("task_name": "pretrain")", "train_file: is missing"},
+      {R"("task_name": "mlm", "train_file": "a", "do_predict": true)", "no labels to predict"},
+      {R"("task_name": "mlm", "train_file": "a", "do_eval": true, "validation_split_percentage": 0)",
+       "nothing to eval"},
+      {R"("task_name": "swag", "train_file": "a.tsv")", "a .csv or .jsonl file"},
+      {R"("task_name": null, "train_file": "a.csv", "do_predict": true)", "test_file: is missing"},
+      {R"("task_name": null, "train_file": "a.csv", "eval_strategy": "epoch")", "validation_file: is missing"},
+      {R"("optim": "lambda", "ratio_min": 1)", "expected one of adamw_torch"},
+      {R"("optim": "lamb", "ratio_min": 6)", "above ratio_max"},
+      {R"("report_to": ["mlflow", "wandb"])", R"(found "wandb")"},
+      {R"("report_to": ["none", "mlflow"])", "none alone"},
+      {R"("eval_strategy": "step", "load_best_model_at_end": true)", R"(did you mean "steps"?)"},
+      {R"("eval_strategy": "steps", "evaluation_strategy": "epoch")", "given twice"},
+      {R"("load_best_model_at_end": true)", "set eval_strategy"},
+      {R"("early_stopping_patience": 2)", "set eval_strategy"},
+      {R"("save_strategy": "best")", "set eval_strategy"},
+      {R"("logging_steps": 2.5)", "a share below 1"},
+      {R"("loss_baseline": "a.csv", "logging_strategy": false)", "needs logged losses"},
+      {R"("overwrite_output_dir": true, "resume_from_checkpoint": true)", "start afresh or to resume"},
+      {R"("global_batch_size": 8, "rampup_batch_size": [4, 4])", "expected three numbers"},
+      {R"("global_batch_size": 8, "rampup_batch_size": [4, 0, 9])", "both above 0"},
+      {R"("rampup_batch_size": [4, 4, 9])", "global_batch_size: is missing"},
+      {R"("init_global_step": 5, "max_steps": 5)", "leaves no update"},
+      {R"("seq_len": 1)", "seq_len: found 1"},
+      {R"("pipeline_cuts": [12])", "has 0 cut(s)"},
+      {R"("pipeline_parallel_size": 3, "pipeline_cuts": [2, 2])", "above the one before"},
+      {R"("pipeline_parallel_size": 2, "pipeline_cuts": 4, "config_overrides": "n_layers=4")", "below the 4 layers"},
+      {R"("pipeline_parallel_size": 2, "pipeline_cuts": [1.5])", "expected whole numbers"},
+      {R"("lr_scheduler_kwargs": {"power": 2})", "linear takes no settings"},
+      {R"("lr_scheduler_type": "polynomial", "lr_scheduler_kwargs": {"power": "nan"})", "expected a number"},
+      {R"("lr_scheduler_type": "polynomial", "lr_scheduler_kwargs": {"lr_end": 0.1})", "above the learning_rate"},
+      {R"("lr_scheduler_type": "cosine_with_min_lr")", "either min_lr or min_lr_rate"},
+      {R"("lr_scheduler_type": "warmup_stable_decay")", "needs num_decay_steps"},
+      {R"("lr_scheduler_type": "warmup_stable_decay", "lr_scheduler_kwargs": "decay_type=x")", "one of linear"},
+      {R"("push_to_hub": true)", "push_to_hub: can only be false: the trainer only reads"},
+      {R"("deepspeed": "a.json")", "deepspeed: is refused: "},
+      {R"("decoder_seq_len": 8)", "are encoders"},
       {R"("fp16": true, "bf16": true)", "choose one"},
       {R"("do-train": true)", "given twice"},
       {R"("model_name_or_path": null)", "model_name_or_path: is missing"},
@@ -154,6 +249,10 @@ TEST(TrainerOptions, KnowWhenTheyNeedTheDataChannel) {
   EXPECT_TRUE(needs(R"("train_file": "/data/a.tsv", "do_eval": true)"));
   EXPECT_TRUE(needs(R"("task_name": null, "train_file": "a.csv")"));
   EXPECT_FALSE(needs(R"("task_name": null, "train_file": "/a.csv")"));
+  EXPECT_TRUE(needs(R"("train_file": "/data/a.tsv", "do_predict": true)"));
+  EXPECT_TRUE(needs(R"("train_file": "/data/a.tsv", "loss_baseline": "a.csv")"));
+  EXPECT_FALSE(needs(R"("task_name": "mlm", "train_file": "/data/*.gz", "do_eval": true)"));
+  EXPECT_TRUE(needs(R"("task_name": "mlm", "train_file": "a", "do_eval": true, "do_train": false)"));
 }
 
 TEST(TrainerArguments, TakeEachSpelling) {
@@ -174,8 +273,9 @@ TEST(TrainerArguments, PassWhateverAdmissionPassed) {
   int admitted = 0;
   for (int trial = 0; trial < 2000; ++trial) {
     Json job = validJobWith(trial % 2 == 0 ? "" : R"("task_name": null, "train_file": "a.csv")");
-    const std::string_view name = trial % 5 == 0 ? fixedTrainerOptionTable()[random() % 20].name
-                                                 : trainerOptionTable()[random() % trainerOptionTable().size()].name;
+    const std::string_view name =
+        trial % 5 == 0 ? std::string_view(otherTrainerNames()[random() % otherTrainerNames().size()].name)
+                       : trainerOptionTable()[random() % trainerOptionTable().size()].name;
     job[std::string(name)] = values[random() % values.size()];
     if (!parseExactly(job).faults.empty()) continue;
     ++admitted;
@@ -192,7 +292,16 @@ TEST(TrainerArguments, PassWhateverAdmissionPassed) {
 
 TEST(TrainerOptionTable, HasUniqueNamesAndValidDefaults) {
   std::set<std::string_view> names;
-  for (const auto& option : fixedTrainerOptionTable()) EXPECT_TRUE(names.insert(option.name).second) << option.name;
+  for (const auto& other : otherTrainerNames()) {
+    EXPECT_TRUE(names.insert(other.name).second) << other.name;
+    if (other.verdict == OtherTrainerName::Verdict::Alias) {
+      EXPECT_NE(findTrainerOption(other.reason), nullptr);
+    }
+    for (const std::string& value : other.harmlessValues) {
+      const Parsed parsed = parse(fmt::format(R"("{}": "{}")", other.name, value));
+      EXPECT_TRUE(parsed.faults.empty() && parsed.warnings.empty()) << other.name;
+    }
+  }
   const std::string help = trainerOptionsHelp();
   for (const auto& option : trainerOptionTable()) {
     EXPECT_TRUE(names.insert(option.name).second) << option.name;
@@ -209,9 +318,13 @@ TEST(TrainerOptionTable, IsWhatTheDocsList) {
     const std::string value = option.defaultValue == " " ? "a space" : std::string(option.defaultValue);
     expected += fmt::format("| `{}` | {} | {} | {} |\n", option.name, value, option.accepts(), option.description);
   }
-  for (const auto& option : fixedTrainerOptionTable()) {
-    if (!option.values.empty())
-      expected += fmt::format("| `{}` | {} |\n", option.name, join(split(option.values, ','), ", "));
+  const auto others = otherTrainerNames();
+  Lines names;
+  for (auto other = others.begin(); other != others.end(); ++other) {
+    const std::string values = join(other->harmlessValues, ", ");
+    names.push_back(fmt::format("`{}`{}", other->name, values.empty() ? "" : " (" + values + ")"));
+    if (other + 1 != others.end() && other[1].reason == other->reason) continue;
+    expected += fmt::format("| {} | {} |\n", join(std::exchange(names, {}), ", "), other->reason);
   }
   std::string listed;
   for (const std::string& line : split(readFile(MUSTER_SOURCE_DIR "/docs/hyperparameters.md"), '\n')) {
