@@ -4,6 +4,8 @@
 
 #include <filesystem>
 
+#include "api/batch_sizes.h"
+#include "api/trainer_job.h"
 #include "common/text.h"
 
 namespace muster::cli {
@@ -25,15 +27,58 @@ std::vector<std::string> overridesForCpus(const api::Spec& spec, const api::Reso
   return overrides;
 }
 
-std::vector<std::string> overridesForGpus(const api::Spec& spec, const api::Resolved& resolved, int64_t gpus) {
-  std::vector<std::string> overrides;
+// A job cut down to some number of GPUs.
+struct Shape {
+  int64_t gpus, instances, workers, stages;
+};
+
+Shape shapeFor(const api::Spec& spec, const api::Resolved& resolved, int64_t gpus) {
   const int64_t instances = std::max<int64_t>(gpus / resolved.gpusPerInstance, 1);
+  const int64_t workers = instances * std::min(resolved.processesPerInstance, gpus);
+  return {gpus, instances, workers, std::min(api::pipelineStages(spec.distribution).count, workers)};
+}
+
+// Whether the workers make whole pipelines, among which the global batch divides. One worker always does.
+bool divides(const api::Spec& spec, const Shape& shape) {
+  if (!spec.usesBuiltInTrainer()) return true;
+  if (shape.workers % shape.stages != 0) return false;
+  api::Findings ignored;
+  api::Findings findings;
+  api::TrainerOptions options = api::parseTrainerOptions(spec.hyperparameters, "", ignored);
+  if (options.globalBatchSize) options.gradientAccumulationSteps = 1;
+  if (options.doTrain) api::checkBatchSizes(options, shape.workers / shape.stages, "", findings);
+  return findings.ok();
+}
+
+void addTrainerOverrides(const api::Spec& spec, const Shape& shape, std::vector<std::string>& overrides) {
+  const auto remove = [&](const char* option) {
+    if (const auto key = api::hyperparameterKey(spec, option)) overrides.push_back("hyperparameters." + *key + "=null");
+  };
+  if (api::hyperparameterKey(spec, "global_batch_size")) remove("gradient_accumulation_steps");
+  if (shape.stages == api::pipelineStages(spec.distribution).count) return;
+  if (spec.distribution.pipelineParallelSize > 1) {
+    overrides.push_back(fmt::format("distribution.pipelineParallelSize={}", shape.stages));
+  }
+  for (const char* name : {"partitions", "pipeline_parallel_degree"}) {
+    if (!api::modelParallelCount(spec.distribution, name)) continue;
+    overrides.push_back(fmt::format("distribution.smdistributed.modelparallel.parameters.{}={}", name, shape.stages));
+  }
+  remove("pipeline_cuts");
+}
+
+std::vector<std::string> overridesForGpus(const api::Spec& spec, const api::Resolved& resolved, int64_t available) {
+  Shape shape = shapeFor(spec, resolved, available);
+  while (shape.gpus > 1 && !divides(spec, shape)) shape = shapeFor(spec, resolved, shape.gpus - 1);
+  const int64_t gpus = shape.gpus;
+  const int64_t instances = shape.instances;
+  std::vector<std::string> overrides;
   if (instances != spec.instanceCount) overrides.push_back(fmt::format("instanceCount={}", instances));
   if (resolved.gpusPerInstance > gpus) overrides.push_back(fmt::format("gpusPerInstance={}", gpus));
   if (spec.processesPerInstance > gpus) overrides.emplace_back("processesPerInstance=null");
   if (spec.distribution.mpi.processesPerHost > gpus) overrides.emplace_back("distribution.mpi.processesPerHost=null");
   if (spec.distribution.dataParallelSize) overrides.emplace_back("distribution.dataParallelSize=null");
   if (spec.recovery && spec.recovery->minInstances > instances) overrides.emplace_back("recovery.minInstances=null");
+  if (spec.usesBuiltInTrainer()) addTrainerOverrides(spec, shape, overrides);
   return overrides;
 }
 

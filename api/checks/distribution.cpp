@@ -5,6 +5,7 @@
 #include "api/checks/checks.h"
 #include "api/checks/rules.h"
 #include "api/schema.h"
+#include "api/trainer_job.h"
 #include "common/text.h"
 
 namespace muster::api {
@@ -62,12 +63,6 @@ void checkLaunchers(const Spec& spec, Findings& findings) {
         "spec.distribution.smdistributed.dataparallel",
         "it runs as PyTorch's own data parallelism over NCCL (Gloo without GPUs), not on SageMaker's library");
   }
-  if (distribution.usesModelParallel() && !spec.usesBuiltInTrainer()) {
-    findings.fault(
-        "spec.distribution.smdistributed.modelparallel",
-        "SageMaker's library cannot be had for a script; use torchDistributed with a library of your own, or "
-        "the built-in trainer with pipelineParallelSize");
-  }
   std::vector<std::string> enabled;
   if (distribution.torchDistributed.enabled) enabled.emplace_back("torchDistributed");
   if (distribution.mpi.enabled) enabled.emplace_back("mpi");
@@ -105,16 +100,16 @@ void checkGpus(const Spec& spec, const Catalogue& catalogue, const Topology& top
 
 void checkWorldSize(const Spec& spec, const Topology& topology, Findings& findings) {
   const int64_t world = spec.instanceCount * topology.processesPerInstance;
-  const int64_t stages = spec.distribution.pipelineParallelSize;
+  const auto [stages, stagesField] = pipelineStages(spec.distribution);
   const std::string worldText = fmt::format("the world size is {} (instances {} x processes {})", world,
                                             spec.instanceCount, topology.processesPerInstance);
   const auto replicas = spec.distribution.dataParallelSize;
   if (replicas && *replicas * stages != world) {
-    findings.fault(kDataPath,
-                   fmt::format("{} x pipelineParallelSize {} is {}, but {}{}", *replicas, stages, *replicas * stages,
-                               worldText, world % stages == 0 ? fmt::format("; use {}", world / stages) : ""));
+    findings.fault(kDataPath, fmt::format("{} x {} {} is {}, but {}{}", *replicas, split(stagesField, '.').back(),
+                                          stages, *replicas * stages, worldText,
+                                          world % stages == 0 ? fmt::format("; use {}", world / stages) : ""));
   } else if (world % stages != 0) {
-    findings.fault(kPipelinePath, fmt::format("found {}, but {}, which it must divide", stages, worldText));
+    findings.fault("spec." + stagesField, fmt::format("found {}, but {}, which it must divide", stages, worldText));
   }
 }
 
@@ -132,6 +127,7 @@ void checkDistribution(const Spec& spec, const Catalogue& catalogue, Findings& f
   checkChoice("spec.distribution.backend", distribution.backend, {"auto", "nccl", "gloo"}, findings);
   checkChoice("spec.distribution.initMethod", distribution.initMethod, {"env", "tcp", "file"}, findings);
   checkLaunchers(spec, findings);
+  checkModelParallel(spec, findings);
 
   const Topology topology = resolveTopology(spec, catalogue);
   const bool gpusKnown = !hasFault(findings, kGpusPath) && (spec.gpusPerInstance || !hasFault(findings, kTypePath));

@@ -6,7 +6,6 @@
 #include "api/checks/checks.h"
 #include "api/checks/rules.h"
 #include "api/schema.h"
-#include "api/trainer_options.h"
 #include "common/record.h"
 #include "common/text.h"
 
@@ -15,23 +14,6 @@ namespace {
 
 // They travel to the agent in one environment variable, and Linux limits that to 128 KiB.
 constexpr size_t kMaxArgumentBytes = size_t{64} << 10U;
-
-void checkTrainerOptions(const Spec& spec, Findings& findings) {
-  const TrainerOptions options = parseTrainerOptions(spec.hyperparameters, "spec.hyperparameters.", findings);
-  const bool hasData = std::ranges::any_of(spec.inputs, [](const Input& input) { return input.name == "data"; });
-  if (options.needsDataChannel() && !hasData) {
-    findings.fault("spec.inputs",
-                   "the built-in trainer reads its files from a channel named \"data\", and there is none");
-  }
-  const std::string folder = options.outputDir + "/";
-  const bool kept = options.outputDir.empty() || folder.starts_with("/opt/ml/model/") ||
-                    folder.starts_with("/opt/ml/output/") || folder.starts_with("/opt/ml/checkpoints/");
-  if (!kept) {
-    findings.warn("spec.hyperparameters.output_dir",
-                  fmt::format("{} is outside /opt/ml/model, so the model is not kept with the job's output",
-                              quote(options.outputDir)));
-  }
-}
 
 void checkWord(const std::string& path, const std::string& word, Findings& findings) {
   if (word.find('\0') != std::string::npos) findings.fault(path, "it has a NUL character, which no argument can hold");
@@ -105,7 +87,7 @@ void checkProgram(const Spec& spec, const Catalogue& catalogue, Findings& findin
   } else if (!unclear && (spec.source || !spec.args.empty() || spec.framework)) {
     refuseWithoutProgram(spec, findings);
   } else if (!unclear) {
-    checkTrainerOptions(spec, findings);
+    checkTrainer(spec, catalogue, findings);
   }
   checkImage(spec, catalogue, findings);
 }

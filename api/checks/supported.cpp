@@ -10,9 +10,6 @@ void checkSupported(const Spec& spec, Findings& findings) {
     if (used) findings.fault("spec." + field, fmt::format("unsupported in this version of Muster; {}", instead));
   };
 
-  refuse(spec.usesBuiltInTrainer() && spec.distribution.usesModelParallel(), "distribution.smdistributed.modelparallel",
-         "use torchDistributed");
-  refuse(spec.distribution.pipelineParallelSize > 1, "distribution.pipelineParallelSize", "use 1");
   refuse(spec.suspend, "suspend", "delete the job to free its pods");
   refuse(spec.ttlSecondsAfterFinished.has_value(), "ttlSecondsAfterFinished", "delete the job when it has ended");
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "api/trainer_job.h"
 #include "api/yaml.h"
 #include "common/record.h"
 #include "common/text.h"
@@ -140,7 +141,7 @@ protocol::AgentConfig agentConfig(const api::TrainingJob& job, const api::Resolv
       .entryPoint = spec.entryPoint,
       .command = spec.command,
       .args = spec.args,
-      .hyperparameters = spec.hyperparameters,
+      .hyperparameters = api::programHyperparameters(spec),
       .sourcePath = spec.source ? spec.source->path : "",
       .uploads = spec.output && !spec.output->url.empty(),
       .metricDefinitions = spec.metricDefinitions,

@@ -6,8 +6,25 @@ G5 = "ml.g5.12xlarge"
 ON = {"enabled": True}
 OFF = {"enabled": False}
 SCRIPT = {"entryPoint": "train.py", "source": {"configMap": "code"}}
+PARAMETERS = "distribution.smdistributed.modelparallel.parameters"
+
+
+def stages(count):
+    return {"pipelineParallelSize": count}
+
+
+def model_parallel(**parameters):
+    return {"smdistributed": {"modelparallel": {**ON, "parameters": parameters}}}
+
+
+def on_four_gpus(distribution, **hyperparameters):
+    return make_job(instanceType=G5, distribution=distribution, hyperparameters=hyperparameters)
+
 
 VALID = {
+    "a pipeline": on_four_gpus(stages(2), pipeline_cuts=[3], config_overrides="num_hidden_layers=4"),
+    "a ramp-up": on_four_gpus(stages(2), micro_batch_size=2, global_batch_size=12, rampup_batch_size=[4, 4, 48]),
+    "partitions": on_four_gpus(model_parallel(partitions=2, microbatches=4), global_batch_size=16, pipeline_cuts=[1]),
     "the least": make_job(),
     "a type without ml.": make_job(instanceType="g5.12xlarge"),
     "fewer processes than GPUs": make_job(instanceType=G5, processesPerInstance=2),
@@ -110,6 +127,76 @@ INVALID |= {
     for field, value in {"suspend": True, "ttlSecondsAfterFinished": 60}.items()
 }
 INVALID |= {
+    case: (on_four_gpus(distribution, **hyperparameters), {f"spec.hyperparameters.{name}": words})
+    for case, distribution, hyperparameters, name, words in [
+        ("a batch that does not divide", stages(2), {"global_batch_size": 40}, "global_batch_size", "use 32 or 48"),
+        (
+            "a ramp-up that does not divide",
+            stages(2),
+            {"global_batch_size": 64, "rampup_batch_size": [16, 8, 100]},
+            "rampup_batch_size",
+            "use [16, 16, 100]",
+        ),
+        ("a bad micro-batch", {}, {"micro_batch_size": 0, "global_batch_size": 4}, "micro_batch_size", "found 0"),
+        ("too few cuts", stages(4), {"pipeline_cuts": [2]}, "pipeline_cuts", "has 3 cut(s)"),
+        ("cuts without a pipeline", {}, {"pipeline_cuts": [2]}, "pipeline_cuts", "has 0 cut(s)"),
+        (
+            "stages among the hyperparameters",
+            {},
+            {"pipeline_parallel_size": 2, "pipeline_cuts": [2]},
+            "pipeline_parallel_size",
+            "distribution.pipelineParallelSize",
+        ),
+        ("a decoder", {}, {"decoder_seq_len": 64}, "decoder_seq_len", "encoders"),
+    ]
+}
+INVALID |= {
+    case: (on_four_gpus(distribution, **hyperparameters), {f"spec.{field}": words})
+    for case, distribution, hyperparameters, field, words in [
+        ("no stages", stages(0), {"pipeline_cuts": [1]}, "distribution.pipelineParallelSize", "found 0"),
+        ("uneven pipelines", stages(3), {"global_batch_size": 7}, "distribution.pipelineParallelSize", "must divide"),
+        (
+            "more stages than layers",
+            stages(4),
+            {"config_overrides": "num_hidden_layers=2"},
+            "distribution.pipelineParallelSize",
+            "each stage needs a layer",
+        ),
+        (
+            "two counts of stages",
+            stages(4) | model_parallel(partitions=2),
+            {},
+            "distribution.pipelineParallelSize",
+            "for 2",
+        ),
+        ("no partitions", model_parallel(microbatches=2), {}, f"{PARAMETERS}.partitions", "is missing"),
+        ("uneven partitions", model_parallel(partitions=3), {}, f"{PARAMETERS}.partitions", "must divide"),
+        ("half a partition", model_parallel(partitions=1.5), {}, f"{PARAMETERS}.partitions", "whole number"),
+        ("misspelt partitions", model_parallel(partition=2), {}, f"{PARAMETERS}.partition", '"partitions"'),
+        (
+            "uneven microbatches",
+            model_parallel(partitions=2, microbatches=3),
+            {},
+            f"{PARAMETERS}.microbatches",
+            "6 or 9",
+        ),
+        (
+            "microbatches of a micro-batch",
+            model_parallel(partitions=2, microbatches=2),
+            {"micro_batch_size": 4},
+            f"{PARAMETERS}.microbatches",
+            "give one of them",
+        ),
+        (
+            "tensor parallelism",
+            model_parallel(partitions=2, tensor_parallel_degree=2),
+            {},
+            f"{PARAMETERS}.tensor_parallel_degree",
+            "only into pipeline stages",
+        ),
+    ]
+}
+INVALID |= {
     f"a program with {case}": (make_program_job(**spec), {f"spec.{field}": words})
     for case, spec, field, words in [
         ("no source", {"entryPoint": "train.py"}, "source", "needs the source"),
@@ -124,6 +211,12 @@ INVALID |= {
             {**SCRIPT, "distribution": {"smdistributed": {"modelparallel": ON}}},
             "distribution.smdistributed.modelparallel",
             "pipelineParallelSize",
+        ),
+        (
+            "a pipeline",
+            {**SCRIPT, "processesPerInstance": 2, "distribution": stages(2)},
+            "distribution.pipelineParallelSize",
+            "only the built-in trainer",
         ),
         (
             "its own hosts for mpirun",

@@ -186,11 +186,13 @@ spec:
                         properties:
                           enabled:
                             type: boolean
-                            description: Selects this launcher. Not supported yet.
+                            description: Selects the built-in trainer's pipeline. It is refused for a script.
                             default: false
                           parameters:
                             type: object
-                            description: Its settings, such as partitions and microbatches.
+                            description: >-
+                              partitions is the number of stages, and microbatches splits each replica's
+                              per_device_train_batch_size.
                             x-kubernetes-preserve-unknown-fields: true
                   backend:
                     type: string
@@ -207,7 +209,7 @@ spec:
                       it is derived.
                   pipelineParallelSize:
                     type: integer
-                    description: Stages in each replica. More than 1 is not supported yet.
+                    description: Stages in each replica of the built-in trainer, a worker for each.
                     default: 1
               compilerConfig:
                 type: object
