@@ -204,6 +204,18 @@ def test_wikitext_pairs_are_full_and_their_shape_hides_the_label(corpus, folder_
     assert shapes[0] == pytest.approx(shapes[1], rel=0.05)
 
 
+def test_pairs_for_roberta(corpus, folder_of):
+    options = {"config_name": folder_of("FacebookAI/roberta-base"), "task_name": "pretrain", "max_train_samples": 99}
+    rows = corpus({"a.txt": TEXT}, **options)["train"]
+    assert max(len(row["ids"]) for row in rows) == 32
+    for row in rows:
+        ids = unmasked(row)
+        middle = ids.index(2)
+        assert [place for place, token in enumerate(ids) if token in (0, 2)] == [0, middle, middle + 1, len(ids) - 1]
+        assert not any(row["typeIds"])
+    assert any(50264 in row["ids"] for row in rows)
+
+
 def zstd(content):
     """One frame with one stored block, since Python has no compressor."""
     return b"\x28\xb5\x2f\xfd\x00\x58" + (len(content) << 3 | 1).to_bytes(3, "little") + content

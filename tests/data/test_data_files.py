@@ -278,6 +278,11 @@ def test_glue_predicts_test_files_and_labelled_ones(load, name, content):
         assert load({"test.tsv": form}, task_name=name)["predict"] == {f"predict_results_{name}.txt": [text]}
 
 
+def test_a_glue_test_file_in_neither_layout(load, probe):
+    with pytest.raises(probe.Error, match=r"test\.tsv:1: expected rte's test layout, of 3 tab-separated fields"):
+        load({"test.tsv": tsv("sentence1 sentence2", "a b")}, task_name="rte")
+
+
 def test_mnli_predicts_two_sets(load):
     def rows(texts):
         return tsv("index " + "h " * 8 + "h", "0 " + "x " * 7 + texts, "1 " + "x " * 7 + "e f")

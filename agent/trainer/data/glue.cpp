@@ -26,6 +26,11 @@ std::string expectedLabels(const GlueTask& task) {
   return fmt::format("0 to {}, or one of {}", task.labels.size() - 1, join(task.labels, ", "));
 }
 
+size_t leastLabelledWidth(const GlueTask& task) {
+  const size_t lastText = task.secondColumn.value_or(task.firstColumn);
+  return std::max(lastText, task.labelColumn.value_or(lastText + 1)) + 1;
+}
+
 void checkWidth(const TextFile& file, const Record& record, size_t width) {
   if (record.fields.size() >= width && filledWidth(record) <= width) return;
   file.fail(record.line,
@@ -68,8 +73,7 @@ void readGlueFile(const std::filesystem::path& path, const GlueTask& task, const
   if (!record) return;
 
   const size_t width = filledWidth(*record);
-  const size_t lastText = task.secondColumn.value_or(task.firstColumn);
-  const size_t leastWidth = std::max(lastText, task.labelColumn.value_or(lastText + 1)) + 1;
+  const size_t leastWidth = leastLabelledWidth(task);
   if (width < leastWidth) {
     file.fail(record->line,
               fmt::format("the row has {} tab-separated fields, and {} has at least {}", width, task.name, leastWidth));
@@ -102,7 +106,11 @@ void readGlueTestFile(const std::filesystem::path& path, const GlueTask& task, c
   const size_t width = task.firstTestColumn + (task.secondColumn ? 2 : 1);
   const std::string top = lowercase(trim(record->fields[0]));
   const bool isHeader = top == "index" || top == "id";
-  if (filledWidth(*record) != width || !(isHeader || parseNumber(top))) return readGlueFile(path, task, sink);
+  if (filledWidth(*record) != width || !(isHeader || parseNumber(top))) {
+    if (filledWidth(*record) >= leastLabelledWidth(task)) return readGlueFile(path, task, sink);
+    file.fail(record->line, fmt::format("expected {}'s test layout, of {} tab-separated fields with the index first",
+                                        task.name, width));
+  }
   if (isHeader) record = reader.next();
   for (; record; record = reader.next()) {
     checkWidth(file, *record, width);
