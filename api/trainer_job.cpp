@@ -35,7 +35,8 @@ Stages pipelineStages(const Distribution& distribution) {
 
 std::optional<std::string> hyperparameterKey(const Spec& spec, std::string_view option) {
   for (const auto& [key, value] : spec.hyperparameters.items()) {
-    if (!value.is_null() && value != "" && value != "null" && standsFor(key, option)) return key;
+    const bool isBlank = value.is_string() && value.get_ref<const std::string&>().empty();
+    if (!value.is_null() && !isBlank && value != "null" && standsFor(key, option)) return key;
   }
   return std::nullopt;
 }

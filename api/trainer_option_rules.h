@@ -24,7 +24,7 @@ struct OptionDraft {
   bool uncertain(const std::string& name) const { return doubtful.contains(name); }
   bool attempted(const std::string& name) const { return given(name) || uncertain(name); }
 
-  const std::string& spelling(const std::string& name) const { return given(name) ? spellings.at(name) : name; }
+  std::string spelling(const std::string& name) const { return given(name) ? spellings.at(name) : name; }
   void faultAt(const std::string& key, std::string message) {
     findings.fault(pathPrefix + abbreviate(key, 80), std::move(message));
   }

@@ -13,7 +13,7 @@ struct Launch {
   int rank = 0;
   int worldSize = 1;
   int localRank = 0;
-  int localSize = 1;          // The ranks on this machine.
+  int localSize = 1;  // The ranks on this machine.
   std::string masterAddress;  // Empty for a process that runs alone.
   uint16_t masterPort = 0;
   std::string storeFile;  // If the ranks meet through a file instead.
