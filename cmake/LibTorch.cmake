@@ -1,5 +1,6 @@
 # Defines LibTorch::cpu and, where nvcc is found and this LibTorch was built for CUDA, LibTorch::cuda.
 # LibTorch's own CMake package is not used: it links every program to the CUDA libraries.
+include_guard(GLOBAL)
 
 file(GLOB default_torch_dir ${PROJECT_SOURCE_DIR}/.deps/venv/lib/python3*/site-packages/torch)
 set(MUSTER_TORCH_DIR "" CACHE PATH "The folder with LibTorch's include/ and lib/; empty for the torch in .deps/venv")

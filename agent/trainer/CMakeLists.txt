@@ -6,12 +6,12 @@ add_subdirectory(hub)
 muster_library(muster_trainer
   SOURCES
     checkpoint/pretrained.cpp checkpoint/safetensors.cpp
-    dist/group.cpp dist/launch.cpp
+    dist/group.cpp
     kernels/cpu_device.cpp kernels/cpu_loops.cpp kernels/cuda_module.cpp
     models/classifier.cpp models/config.cpp models/layers.cpp models/parameters.cpp
     optim/adamw.cpp
     progress.cpp results.cpp trainer.cpp
-  LINK muster_trainer_options muster_data muster_hub LibTorch::cpu ${CMAKE_DL_LIBS})
+  LINK muster_trainer_options muster_data muster_hub muster_collectives muster_numeric_hosts LibTorch::cpu ${CMAKE_DL_LIBS})
 # at::parallel_for is inline, and serial without OpenMP. At run time LibTorch's copy of the library serves both.
 # clang-tidy has no omp.h, so the compiler's own headers are named as a last resort.
 execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=include
@@ -25,9 +25,9 @@ target_link_libraries(muster-train PRIVATE muster_trainer)
 
 # All that needs CUDA is loaded at run time, so that the same program starts quickly, and runs at all, without it.
 if(TARGET LibTorch::cuda)
-  add_library(muster_cuda MODULE dist/nccl.cpp kernels/cuda/attention.cpp kernels/cuda/device.cpp kernels/cuda/kernels.cu)
+  add_library(muster_cuda MODULE kernels/cuda/attention.cpp kernels/cuda/device.cpp kernels/cuda/kernels.cu)
   target_include_directories(muster_cuda PRIVATE ${PROJECT_SOURCE_DIR})
-  target_link_libraries(muster_cuda PRIVATE LibTorch::cuda)
+  target_link_libraries(muster_cuda PRIVATE muster_nccl LibTorch::cuda)
   target_compile_options(muster_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>")
   target_link_options(muster_cuda PRIVATE LINKER:--no-undefined)
   set_target_properties(muster_cuda PROPERTIES BUILD_RPATH "${LIBTORCH_CUDA_RPATH}")

@@ -1,5 +1,5 @@
-// The ranks of a job, over c10d. Every rank makes the same calls in the same order, from one thread.
-// For a process that runs alone each call does nothing. Keeps c10d's heavy headers out of other files.
+// The ranks of a job, over the collectives library. Every rank makes the same calls in the same order, from one thread.
+// For a process that runs alone each call does nothing. Keeps LibTorch's headers out of other files.
 #pragma once
 
 #include <cstdint>
@@ -47,11 +47,10 @@ class Group {
  private:
   struct Connections;
 
-  Group(int rank, int size);
+  explicit Group(std::unique_ptr<Connections> connections);
 
   int rank_;
   int size_;
-  int64_t sharedValues_ = 0;
   std::unique_ptr<Connections> connections_;
 };
 
