@@ -10,7 +10,7 @@ set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=${MUSTER_BUILD_DIR:-$root/build}
-programs=(bin/muster-train lib/libmuster_cuda.so tests/trainer_probe tests/trainer_test)
+programs=(bin/muster-train bin/muster-check-collectives lib/libmuster_cuda.so tests/trainer_probe tests/trainer_test)
 if [[ -d $root/.deps/venv ]]; then PATH=$root/.deps/venv/bin:$PATH; fi
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -35,14 +35,14 @@ pack() {
   mkdir -p "$scratch"/{bin,lib,tests,system}
   for program in "${programs[@]}"; do strip -o "$scratch/$program" "$build/$program"; done
   # The system's libraries, without the C library. LibTorch's and NVIDIA's come with the other machine's torch.
-  ldd "$build/bin/muster-train" "$build/tests/trainer_test" | awk '$2 == "=>" {print $3}' | sort -u |
-    grep -E '^(/usr)?/lib' | grep -vE '/lib(c|m|dl|rt|pthread|resolv)\.so' | xargs cp -L -t "$scratch/system"
+  ldd "$build"/bin/muster-{train,check-collectives} "$build/tests/trainer_test" | awk '$2 == "=>" {print $3}' |
+    sort -u | grep -E '^(/usr)?/lib' | grep -vE '/lib(c|m|dl|rt|pthread|resolv)\.so' | xargs cp -L -t "$scratch/system"
 
   mkdir -p "$folder/data"
   tar -czf "$folder/programs.tar.gz" -C "$scratch" .
   cp -rL "$MUSTER_TEST_DATA/mrpc" "$folder/data"
-  (cd "$root" && tar -c scripts/gpu-checks.sh pyproject.toml tests/{.,support,trainer}/*.py --ignore-failed-read) |
-    tar -x -C "$folder"
+  (cd "$root" && tar -c scripts/gpu-checks.sh pyproject.toml tests/{.,collectives,support,trainer}/*.py \
+    --ignore-failed-read) | tar -x -C "$folder"
   python3 - "$folder/minilm" <<'PYTHON'
 import sys
 
@@ -80,7 +80,8 @@ check() {
   # Both suites run even if the first fails: time on a GPU is scarce.
   LD_LIBRARY_PATH=${MUSTER_TEST_LIBRARY_PATH:-${LD_LIBRARY_PATH:-}} "$build/tests/trainer_test" \
     --gtest_filter="*/$device" || status=1
-  MUSTER_BUILD_DIR=$build python3 -m pytest -v -s -p no:cacheprovider "$root/tests/trainer/test_gpu.py" "$@" || status=1
+  MUSTER_BUILD_DIR=$build python3 -m pytest -v -s -p no:cacheprovider \
+    "$root"/tests/{trainer,collectives}/test_gpu.py "$@" || status=1
   return $status
 }
 
