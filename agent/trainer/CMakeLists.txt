@@ -5,18 +5,20 @@ add_subdirectory(data)
 add_subdirectory(hub)
 add_subdirectory(reporting)
 
+find_package(ZLIB REQUIRED)
+
 muster_library(muster_trainer
   SOURCES
     checkpoint/folder.cpp checkpoint/pretrained.cpp checkpoint/run_state.cpp checkpoint/safetensors.cpp checkpoint/store.cpp
-    dist/group.cpp dist/launch.cpp
+    dist/group.cpp
     kernels/cpu_device.cpp kernels/cpu_loops.cpp kernels/cuda_module.cpp
     models/config.cpp models/heads.cpp models/layers.cpp models/model.cpp models/parameters.cpp
     optim/optimizer.cpp
     pipeline/grid.cpp pipeline/passes.cpp pipeline/sharded_model.cpp pipeline/timetable.cpp
     batch_search.cpp job.cpp progress.cpp results.cpp trainer.cpp training.cpp
-  LINK muster_trainer_options muster_data muster_hub LibTorch::cpu ${CMAKE_DL_LIBS})
-find_package(ZLIB REQUIRED)
-target_link_libraries(muster_trainer PUBLIC muster_batching muster_reporting ZLIB::ZLIB)
+  LINK
+    muster_batching muster_collectives muster_data muster_hub muster_numeric_hosts muster_reporting muster_trainer_options
+    LibTorch::cpu ZLIB::ZLIB ${CMAKE_DL_LIBS})
 # at::parallel_for is inline, and serial without OpenMP. At run time LibTorch's copy of the library serves both.
 # clang-tidy has no omp.h, so the compiler's own headers are named as a last resort.
 execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=include
@@ -30,9 +32,9 @@ target_link_libraries(muster-train PRIVATE muster_trainer)
 
 # All that needs CUDA is loaded at run time, so that the same program starts quickly, and runs at all, without it.
 if(TARGET LibTorch::cuda)
-  add_library(muster_cuda MODULE dist/nccl.cpp kernels/cuda/attention.cpp kernels/cuda/device.cpp kernels/cuda/kernels.cu)
+  add_library(muster_cuda MODULE kernels/cuda/attention.cpp kernels/cuda/device.cpp kernels/cuda/kernels.cu)
   target_include_directories(muster_cuda PRIVATE ${PROJECT_SOURCE_DIR})
-  target_link_libraries(muster_cuda PRIVATE LibTorch::cuda)
+  target_link_libraries(muster_cuda PRIVATE muster_nccl LibTorch::cuda)
   target_compile_options(muster_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>")
   target_link_options(muster_cuda PRIVATE LINKER:--no-undefined)
   set_target_properties(muster_cuda PROPERTIES BUILD_RPATH "${LIBTORCH_CUDA_RPATH}")
