@@ -14,8 +14,8 @@ namespace muster::controller {
 namespace {
 
 constexpr const char* kGpuResource = "nvidia.com/gpu";
-// What SageMaker gives a script between SIGTERM and SIGKILL.
-constexpr int64_t kScriptGracePeriodSeconds = 120;
+// What SageMaker gives a script between SIGTERM and SIGKILL. The trainer needs as long for a step and a checkpoint.
+constexpr int64_t kSavingGracePeriodSeconds = 120;
 
 // What all pods have.
 constexpr const char* kCommonPod = R"(
@@ -76,7 +76,7 @@ Json placementTemplate(const api::TrainingJob& job, const api::Resolved& resolve
   }
   Json podTemplate = trainerTemplate(std::move(container));
   Json& pod = podTemplate["spec"];
-  if (!job.spec.entryPoint.empty()) pod["terminationGracePeriodSeconds"] = kScriptGracePeriodSeconds;
+  if (job.spec.command.empty()) pod["terminationGracePeriodSeconds"] = kSavingGracePeriodSeconds;
   if (resolved.gpusPerInstance > 0) pod["tolerations"].push_back(api::parseYamlValue(kGpuToleration));
   if (job.spec.instanceCount > 1) {
     Json term = {{"topologyKey", "topology.kubernetes.io/zone"}};
@@ -146,7 +146,7 @@ protocol::AgentConfig agentConfig(const api::TrainingJob& job, const api::Resolv
       .uploads = spec.output && !spec.output->url.empty(),
       .metricDefinitions = spec.metricDefinitions,
       .profile = !spec.disableProfiler};
-  if (!spec.entryPoint.empty()) config.gracePeriodSeconds = kScriptGracePeriodSeconds;
+  if (spec.command.empty()) config.gracePeriodSeconds = kSavingGracePeriodSeconds;
   for (size_t i = 0; i < spec.inputs.size(); ++i) {
     const api::Input& input = spec.inputs[i];
     config.channels.push_back({input.name, input.isDownload() ? inputUrlVariable(i) : "", input.sha256});

@@ -9,7 +9,7 @@ cd "$ROOT"
 export CCACHE_DIR=/ccache
 
 options=(-DMUSTER_TESTS=OFF)
-programs=(muster-agent muster-transfer muster-train)
+programs=(muster-agent muster-check-collectives muster-transfer muster-train)
 case $1 in
   operator) options+=(-DMUSTER_TRAINER=OFF) programs=(muster-agent muster-transfer muster-operator) ;;
   runtime-cuda12) options+=('-DCMAKE_CUDA_ARCHITECTURES=70-real;75-real;80-real;90') ;;

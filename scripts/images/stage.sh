@@ -15,7 +15,7 @@ source "$(dirname "$0")/../common.sh"
 umask 022
 
 image=$1 build=$2 out=$3
-files=(bin/muster-agent bin/muster-train bin/muster-transfer)
+files=(bin/muster-agent bin/muster-check-collectives bin/muster-train bin/muster-transfer)
 packages=(ca-certificates openmpi-bin)
 case $image in
   operator) files=(bin/muster-operator) packages=(ca-certificates) ;;

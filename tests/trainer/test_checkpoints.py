@@ -119,6 +119,12 @@ def test_more_replicas_at_the_same_batch_each_go_on_at_the_same_sample(launcher,
     assert launcher.run(options, 2).logged("consumed_samples")[4:8] == [49, 73, 97, 98]
 
 
+def test_the_cyclic_order_does_not_silently_change_with_the_layout(launcher, tiny_job):
+    options = tiny_job(dataloader_type="cyclic", global_batch_size=12, num_train_epochs=1)
+    options |= {"output_dir": launcher.run(options).folder, "per_device_train_batch_size": 6}
+    assert "micro_batch_size was 12 and is 6" in launcher.error(options)
+
+
 def test_a_changed_job_is_refused_until_the_user_chooses(launcher, finished, tmp_path):
     first, options = finished
     write_rows(tmp_path / "other.csv", 50, regression=False)

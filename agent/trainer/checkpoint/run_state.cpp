@@ -84,6 +84,11 @@ Fingerprint fingerprintOf(const api::TrainerOptions& options, const std::string&
                    {"metric_for_best_model", options.metricForBestModel},
                    {"greater_is_better", encode(options.greaterIsBetter)},
                    {"load_best_model_at_end", options.loadBestModelAtEnd}};
+  // Its order of samples depends on the layout.
+  if (options.dataloaderType == "cyclic") {
+    settings["micro_batch_size"] = options.perDeviceTrainBatchSize;
+    settings["dataParallelSize"] = replicas;
+  }
   return {.settings = std::move(settings), .globalBatch = globalBatch, .replicaBatch = globalBatch / replicas};
 }
 

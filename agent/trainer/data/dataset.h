@@ -18,8 +18,8 @@ struct PackedBatch {
   std::vector<int32_t> offsets{0};
   int64_t longestSequence = 0;
 
-  // One for each row: a class's index, a regression's target, the right choice, or 1 if the second text is not the next.
-  // None for masked LM alone, and 0 for rows that are only to be predicted.
+  // One for each row: a class's index, a regression's target, the right choice, or 1 if the second text is not the
+  // next. None for masked LM alone, and 0 for rows that are only to be predicted.
   std::vector<float> labels;
   // The tokens to predict: their rising indices in `ids`, never a sequence's first, and what they were.
   std::vector<int64_t> maskedPlaces;
