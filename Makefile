@@ -31,10 +31,10 @@ test: build
 test-full: SELECTION :=
 test-full: test
 
-# clang-tidy takes each file's flags from the configured build.
+# clang-tidy takes each file's flags from a build that is only configured.
 lint:
 	scripts/setup.sh build torch gtest pytest lint
-	.deps/venv/bin/cmake --preset default
+	.deps/venv/bin/cmake --preset lint
 	scripts/lint.sh
 
 format:

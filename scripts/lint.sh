@@ -36,7 +36,7 @@ case ${1:-} in
     ruff format --quiet
     ;;
   '')
-    [[ -e build/compile_commands.json ]] || die "build/ is not configured: run make lint"
+    [[ -e build-lint/compile_commands.json ]] || die "build-lint/ is not configured: run make lint"
     check clang-format for_files "${CPP[@]}" -- clang-format --dry-run --Werror
     check 'ruff check' ruff check --quiet
     check 'ruff format' ruff format --quiet --diff

@@ -12,7 +12,7 @@ namespace muster::agent {
 namespace {
 
 constexpr int64_t kMaxNodes = 65536;
-constexpr int64_t kMaxProcesses = 4096;
+constexpr int64_t kMaxLocalProcesses = 4096;
 constexpr int64_t kC10dPort = 29400;
 constexpr const char* kRunPath = "import runpy, sys; del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')";
 
@@ -31,7 +31,7 @@ std::vector<std::string> items(const std::string& list) {
 
 int64_t processCount(const std::string& text) {
   if (text == "cpu") return usableCpus();
-  if (text != "gpu" && text != "auto") return number("nproc-per-node", text, 1, kMaxProcesses);
+  if (text != "gpu" && text != "auto") return number("nproc-per-node", text, 1, kMaxLocalProcesses);
   const auto gpus = std::ssize(visibleGpus());
   if (gpus == 0 && text == "gpu")
     throw UsageError("--nproc-per-node is gpu, but this machine has no GPU that can be used");
@@ -44,7 +44,7 @@ StreamChoice streamChoice(const Flags& flags, const std::string& name) {
   StreamChoice choice;
   for (const std::string& item : items(text)) {
     const size_t colon = std::min(item.find(':'), item.size() - 1);
-    choice.byLocalRank[number(name, item.substr(0, colon), 0, kMaxProcesses)] =
+    choice.byLocalRank[number(name, item.substr(0, colon), 0, kMaxLocalProcesses)] =
         static_cast<int>(number(name, item.substr(colon + 1), 0, 3));
   }
   return choice;
@@ -157,7 +157,7 @@ std::optional<RunOptions> parseRunOptions(const std::vector<std::string>& argume
                      .errorFilters = filters(flags["duplicate-stderr-filters"])};
   readRendezvous(flags, options);
   for (const std::string& rank : items(flags["local-ranks-filter"])) {
-    options.shownRanks.insert(number("local-ranks-filter", rank, 0, kMaxProcesses));
+    options.shownRanks.insert(number("local-ranks-filter", rank, 0, kMaxLocalProcesses));
   }
   for (const std::string name : {"event-log-handler", "logs-specs", "numa-binding"}) {
     if (flags[name] != Flags()[name]) options.warnings.push_back("--" + name + " has no effect");

@@ -11,7 +11,7 @@ class StopSignal {
   StopSignal() {
     for (const int signal : {SIGTERM, SIGINT}) {
       struct sigaction action{};
-      action.sa_handler = [](int number) { received_ = number; };
+      action.sa_handler = [](int number) { latest = number; };
       action.sa_flags = static_cast<int>(signal == SIGINT ? SA_RESTART | SA_RESETHAND : SA_RESTART);
       ::sigaction(signal, &action, nullptr);
     }
@@ -23,10 +23,10 @@ class StopSignal {
   }
 
   // 0 if there has been none.
-  static int received() { return received_; }
+  static int received() { return latest; }
 
  private:
-  static inline std::atomic<int> received_ = 0;
+  static inline std::atomic<int> latest = 0;
 };
 
 }  // namespace muster::trainer

@@ -21,7 +21,6 @@ constexpr const char* kGpusPath = "spec.gpusPerInstance";
 constexpr const char* kProcessesPath = "spec.processesPerInstance";
 constexpr const char* kMpiProcessesPath = "spec.distribution.mpi.processesPerHost";
 constexpr const char* kDataPath = "spec.distribution.dataParallelSize";
-constexpr const char* kPipelinePath = "spec.distribution.pipelineParallelSize";
 
 bool hasAnyFault(const Findings& findings, std::initializer_list<const char*> paths) {
   return std::ranges::any_of(paths, [&](const char* path) { return hasFault(findings, path); });

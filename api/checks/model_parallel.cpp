@@ -10,7 +10,6 @@
 namespace muster::api {
 namespace {
 
-constexpr const char* kPipelinePath = "spec.distribution.pipelineParallelSize";
 constexpr const char* kParametersPath = "spec.distribution.smdistributed.modelparallel.parameters.";
 
 constexpr const char* kCounts = "partitions pipeline_parallel_degree microbatches";

@@ -11,6 +11,8 @@
 
 namespace muster::api {
 
+inline constexpr const char* kPipelinePath = "spec.distribution.pipelineParallelSize";
+
 // An absent value passes.
 void checkRange(const std::string& path, std::optional<int64_t> value, int64_t lowest, int64_t highest,
                 Findings& findings);

@@ -249,7 +249,7 @@ def train_in_torch(model, loss_of, batches, options):
     decayed = transformers.Trainer.get_decay_parameter_names(None, model)
     named = dict(model.named_parameters())
     groups = [
-        {"params": [named[name] for name in decayed], "weight_decay": options["weight_decay"]},
+        {"params": [named[name] for name in named if name in decayed], "weight_decay": options["weight_decay"]},
         {"params": [named[name] for name in named if name not in decayed], "weight_decay": 0},
     ]
     optimizer = torch.optim.AdamW(groups, lr=options["learning_rate"], fused=True)

@@ -25,7 +25,11 @@ def test_strategies(launcher, tiny_job):
 
 
 def test_the_best_model_is_kept_and_saved(launcher, tiny_job):
-    options = tiny_job(**ERRATIC, eval_steps=2, load_best_model_at_end=True, save_steps=3, save_total_limit=1)
+    options = tiny_job(eval_strategy="steps", eval_steps=2, load_best_model_at_end=True, learning_rate=5e-3)
+    options |= {"save_steps": 3, "save_total_limit": 1}
+    # With other labels than it trains on, the model gets worse as it learns.
+    rows = options["validation_file"]
+    rows.write_text(rows.read_text().replace("middle", "low").replace("high", "middle"))
     run = launcher.run({**options, "pipeline_parallel_size": 2}, 2)
     losses = evaluations(run)
     best = min(losses, key=losses.get)

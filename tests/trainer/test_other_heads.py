@@ -58,7 +58,8 @@ def check_against_transformers(launcher, options, tolerance=1e-4):
     assert run.logged("loss") == approx(losses, abs=tolerance)
     assert run.logged("grad_norm") == approx(norms, rel=1e-3)
     with torch.no_grad():
-        assert load(task, run.folder)(**batches[0]).loss == approx(model(**batches[0]).loss, abs=10 * tolerance)
+        saved, expected = (each(**batches[0]).loss.item() for each in (load(task, run.folder), model))
+    assert saved == approx(expected, abs=10 * tolerance)
     return run
 
 

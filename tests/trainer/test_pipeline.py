@@ -18,9 +18,9 @@ def deepened(options, layers=5):
 def test_layouts_agree_over_ten_lamb_steps(launcher, tiny_job, corpus_job, task):
     # The 49 rows of classification end each epoch in a batch of one, and no cut of five layers is even.
     base = corpus_job() if task == "pretrain" else tiny_job(warmup_steps=None, num_train_epochs=None)
-    options = deepened({**base, **LAMB, "max_steps": 10, "max_grad_norm": 0.5})
+    options = deepened({**base, **LAMB, "max_steps": 10, "max_grad_norm": 0.2})
     expected = launcher.run(options)
-    assert min(expected.logged("grad_norm")) > 0.5, "clipping is on"
+    assert min(expected.logged("grad_norm")) > 0.2, "clipping is on"
 
     assert_same_training(launcher.run(*shaped(options, replicas=1, stages=4)), expected)
     assert_same_training(launcher.run(*shaped(options, replicas=2, stages=2)), expected)
@@ -68,7 +68,8 @@ def test_a_shape_that_cannot_be_is_refused(launcher, tiny_job):
 def test_the_largest_batch_is_found_and_a_larger_one_is_explained(launcher, corpus_job, tmp_path):
     def within_a_limit(**changes):
         options = corpus_job(task_name="mlm", max_seq_length=48, max_steps=1, do_eval=False, save_strategy="no")
-        options |= {"config_overrides": "intermediate_size=8192,num_hidden_layers=4", "output_dir": tmp_path, **changes}
+        options |= {"config_overrides": "intermediate_size=8192,num_hidden_layers=4", "ignore_mismatched_sizes": True}
+        options |= {"output_dir": tmp_path, **changes}
         command = ["prlimit", f"--data={500 << 20}", launcher.program, *arguments(options)]
         return subprocess.run(command, env=environment(), capture_output=True, text=True, timeout=300)
 

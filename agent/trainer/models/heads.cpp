@@ -3,7 +3,7 @@
 namespace muster::trainer {
 namespace {
 
-enum DropoutSite { Features, Input };
+enum HeadDropoutSite { Features, Input };
 
 }  // namespace
 
