@@ -81,7 +81,7 @@ bool measure(int rank, const std::string& file) {
 
   if (rank == 0) std::printf("%-22s %14s %14s %7s %6s\n", "", "c10d, ns", "library, ns", "ratio", "limit");
   bool good = true;
-  for (const auto& [elements, rounds] : {std::pair{1, 1000}, {1 << 14, 500}, {1 << 22, 50}}) {
+  for (const auto& [elements, rounds] : {std::pair{1, 1000}, {16 * 1024, 500}, {4 * 1024 * 1024, 50}}) {
     std::vector<at::Tensor> tensors{at::zeros({elements})};
     good &= compare({"all-reduce, " + std::to_string(4 * elements) + " B", rounds, 1, kAllReduceLimit,
                      [&] { gloo->allreduce(tensors)->wait(); }, [&] { dist::world().allReduce(tensors[0]); }});

@@ -46,7 +46,7 @@ Value shareKind(const Group& group, const Value& value, int source) {
   const bool sending = group.rank() == source;
   int64_t kind = isNothing(value) ? 0 : static_cast<int64_t>(value.index());
   group.broadcast(viewOf(&kind), source);
-  for (Value placeholder :
+  for (const Value& placeholder :
        {Value(), Value(int64_t{0}), Value(0.0), Value(std::string()), Value(std::filesystem::path())}) {
     if (std::cmp_equal(placeholder.index(), kind)) return sending ? value : placeholder;
   }

@@ -25,7 +25,7 @@ TemporaryFolder::~TemporaryFolder() {
 }
 
 FileDescriptor openFile(const std::filesystem::path& path, int flags) {
-  FileDescriptor file(::open(path.c_str(), flags | O_CLOEXEC, 0666));
+  FileDescriptor file(::open(path.c_str(), static_cast<int>(static_cast<unsigned>(flags) | unsigned{O_CLOEXEC}), 0666));
   if (file.get() < 0) throwErrno("cannot open " + path.string());
   return file;
 }

@@ -10,7 +10,7 @@ source "$(dirname "$0")/common.sh"
 cd "$ROOT"
 
 file=${1:?usage: scripts/tidy.sh FILE}
-build=build-lint
+build='build-lint'
 passes=${XDG_CACHE_HOME:-$HOME/.cache}/muster/clang-tidy
 
 # Prints each of the file's compile commands, then the checksum of everything that the command reads.

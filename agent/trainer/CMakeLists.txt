@@ -15,7 +15,7 @@ muster_library(muster_trainer
     models/config.cpp models/heads.cpp models/layers.cpp models/model.cpp models/parameters.cpp
     optim/optimizer.cpp
     pipeline/grid.cpp pipeline/passes.cpp pipeline/sharded_model.cpp pipeline/timetable.cpp
-    batch_search.cpp job.cpp progress.cpp results.cpp trainer.cpp training.cpp
+    batch_search.cpp job.cpp progress.cpp results.cpp trainer.cpp training.cpp training_checkpoints.cpp
   LINK
     muster_batching muster_collectives muster_data muster_hub muster_numeric_hosts muster_reporting muster_trainer_options
     LibTorch::cpu ZLIB::ZLIB ${CMAKE_DL_LIBS})

@@ -59,8 +59,12 @@ void Results::writeTraining(const Metrics& figures, const RunState& state) {
                                              {"log_history", std::move(log)}});
   Json results = figuresJson(figures);
   writeJson(folder_ / "train_results.json", results);
-  // An earlier run's scores are not this model's.
-  std::filesystem::remove(folder_ / "eval_results.json");
+  // An earlier run's scores and predictions are not this model's.
+  for (const std::filesystem::directory_entry& file : std::filesystem::directory_iterator(folder_)) {
+    const std::string name = file.path().filename();
+    if (name == "eval_results.json" || (name.starts_with("predict_results") && name.ends_with(".txt")))
+      std::filesystem::remove(file);
+  }
   all_ = std::move(results);
   writeJson(folder_ / "all_results.json", all_);
 }

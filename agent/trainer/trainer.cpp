@@ -76,6 +76,18 @@ void Trainer::loadStartingWeights() {
   }
 }
 
+std::string Trainer::startingWeightsDigest() {
+  if (options_.modelNameOrPath.empty()) return "";
+  hub::ModelFiles& pretrained = sources_[options_.modelNameOrPath];
+  return model_->grid().world().fromFirstRank([&] {
+    std::string digest;
+    if (!std::filesystem::is_directory(options_.modelNameOrPath)) return digest;
+    for (const std::filesystem::path& file : pretrained.weights())
+      digest += fmt::format("{:08x}", checksumOfFile(file));
+    return digest;
+  });
+}
+
 at::Tensor Trainer::computeGradients(const batching::Step& step, int64_t index, const at::Tensor& lossScale,
                                      bool wantsToStop) const {
   return trainer::computeGradients(*model_, {.rows = *task_.train,
@@ -102,11 +114,13 @@ Metrics Trainer::scores(const data::EvaluationSet& set, const Predictions& predi
   return found;
 }
 
-Metrics Trainer::evaluate() const {
+Metrics Trainer::evaluate(const std::function<bool()>& wantsToStop) const {
   Metrics all;
   for (const data::EvaluationSet& set : task_.evaluation) {
     const Stopwatch stopwatch;
-    const Predictions predictions = predict(*model_, *set.rows, options_.perDeviceEvalBatchSize);
+    const Predictions predictions = predict(*model_, *set.rows, options_.perDeviceEvalBatchSize, wantsToStop);
+    if (model_->purpose().scoresTokens() && predictions.maskedTokens == 0)
+      throw std::runtime_error("no token of the evaluation rows is masked; use more rows or a higher mlm_probability");
     Metrics figures = scores(set, predictions);
     if (!std::isfinite(figures["loss"]))
       throw std::runtime_error("non-finite loss in evaluation: the model's outputs overflow");

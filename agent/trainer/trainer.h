@@ -23,13 +23,15 @@ class Trainer {
 
   // The pretrained weights, or random ones.
   void loadStartingWeights();
+  // Of the pretrained weights in a folder. Empty for a Hub model, whose commit also changes with its README.
+  std::string startingWeightsDigest();
 
   // `index` is the number of updates before this one.
   at::Tensor computeGradients(const batching::Step& step, int64_t index, const at::Tensor& lossScale,
                               bool wantsToStop) const;
 
-  // The figures of all evaluation sets, under their names in eval_results.json.
-  Metrics evaluate() const;
+  // The figures of all evaluation sets, under their names in eval_results.json. See predict for `wantsToStop`.
+  Metrics evaluate(const std::function<bool()>& wantsToStop = nullptr) const;
   // The names of those that say how good the model is.
   std::vector<std::string> scoreNames() const;
 

@@ -2,21 +2,12 @@
 
 #include <spdlog/fmt/fmt.h>
 
-#include <random>
-
 #include "agent/trainer/batching/schedule.h"
 #include "agent/trainer/stop_signal.h"
 #include "common/text.h"
 
 namespace muster::trainer {
 namespace {
-
-namespace fs = std::filesystem;
-
-std::string newRunId() {
-  std::random_device random;
-  return fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
-}
 
 bool seeksBest(const api::TrainerOptions& options) {
   return options.loadBestModelAtEnd || options.earlyStoppingPatience || options.saveStrategy == "best";
@@ -67,65 +58,13 @@ Training::Training(Trainer& trainer, Results* results)
   checkBestMetric(options_, trainer.scoreNames());
   if (results != nullptr) checkpoints_.emplace(options_, results->folder());
   start();
-  lastStep_ = plan_.lastStep(state_.position);
   if (results == nullptr) return;
   reporters_.emplace(options_, reporting::Run{.id = state_.runId,
                                               .outputFolder = results->folder(),
                                               .resumedStep = state_.position.step,
                                               .earlier = state_.history.log,
                                               .parameters = parametersOf(state_.fingerprint)});
-}
-
-void Training::start() {
-  const Fingerprint job =
-      fingerprintOf(options_, trainer_.task().train->fingerprint(), plan_.fullBatch(), grid_.replicaCount());
-  const std::optional<CheckpointFolder> checkpoint = checkpoints_ ? checkpoints_->findStart(job) : std::nullopt;
-  const std::string shared = grid_.world().fromFirstRank([&] {
-    if (!checkpoint) return std::string();
-    Json state = encodeState(checkpoint->state());
-    state["log"].clear();  // It may be long, and only rank 0 keeps it.
-    return toText(state);
-  });
-  if (shared.empty()) {
-    state_ = {
-        .runId = newRunId(), .origin = options_.resumeFromCheckpoint, .fingerprint = job, .position = plan_.start()};
-    return trainer_.loadStartingWeights();
-  }
-
-  state_ = checkpoint ? checkpoint->state() : decodeState(Json::parse(shared));
-  const fs::path folder = checkpoint ? checkpoint->path() : fs::path();
-  const std::vector<std::string> changes = job.changesSince(state_.fingerprint);
-  logInfo(fmt::format("resuming from {}, after {} samples", folder.string(), state_.position.consumedSamples));
-  if (!changes.empty()) logWarning("the job has changed: " + join(changes, "; "));
-  load(folder / kWeightsFile, model_.parameters().values());
-  load(folder / kMeansFile, optimizer_.means());
-  load(folder / kSquaresFile, optimizer_.squares());
-
-  const auto same = [&](const char* name) { return job.settings[name] == lookup(state_.fingerprint.settings, {name}); };
-  UpdateState update = Optimizer::readState(optimizer_.state().cpu());
-  if (same("fp16") && same("loss_scale")) update = {.lossScale = state_.lossScale, .finiteRun = state_.finiteRun};
-  update.appliedUpdates = state_.appliedUpdates;
-  optimizer_.setState(update);
-  if (!changes.empty()) state_.evaluationsWithoutGain = 0;
-  // The best of another run is in another folder, or by another measure.
-  const std::string& origin = options_.resumeFromCheckpoint;
-  const bool branched = !origin.empty() && origin != "true" && origin != state_.origin;
-  if (branched || !same("metric_for_best_model") || !same("greater_is_better") || !same("load_best_model_at_end"))
-    state_.best.reset();
-  state_.fingerprint = job;
-  state_.origin = origin;
-}
-
-void Training::load(const fs::path& file, const at::Tensor& buffer) const {
-  std::optional<SafetensorsFile> stored;
-  model_.scatter(buffer, [&](const Slot& slot) {
-    if (!stored) stored.emplace(file);
-    if (!stored->entries().contains(slot.name) || stored->entries().at(slot.name).shape != slot.shape) {
-      throw std::runtime_error(c10::str(file.string(), " is of another model: it has no ", slot.name, " of shape ",
-                                        at::IntArrayRef(slot.shape)));
-    }
-    return stored->read(slot.name);
-  });
+  checkpoints_->discardReplaced();
 }
 
 bool Training::run() {
@@ -135,10 +74,11 @@ bool Training::run() {
     const StopSignal stopSignal;
     progress_.emplace(state_.history, state_.position.step, lastStep_, plan_.epochsDone(state_.position));
     if (options_.evalOnStart && state_.history.sinceStart.steps == 0) evaluate(/*competes=*/false);
+    if (state_.evaluationOwed) concludeStep(options_.doEval, /*saves=*/true);
     while (state_.position.step < lastStep_ && !stoppedEarly() && !stopping_) step();
     if (checkpoints_) checkpoints_->finishSaving();
   }
-  if (state_.position.step < lastStep_ && !stoppedEarly()) return false;
+  if (state_.evaluationOwed || (state_.position.step < lastStep_ && !stoppedEarly())) return false;
   if (stoppedEarly()) {
     logInfo(fmt::format("stopping early: {} has not improved in {} evaluations", options_.metricForBestModel,
                         state_.evaluationsWithoutGain));
@@ -146,7 +86,7 @@ bool Training::run() {
   if (state_.history.sinceStart.steps > 0 && Optimizer::readState(optimizer_.state().cpu()).appliedUpdates == 0) {
     throw std::runtime_error("every step overflowed fp16, so nothing was learnt; train for more steps, or use bf16");
   }
-  if (options_.loadBestModelAtEnd && state_.best && state_.best->step != state_.position.step) loadBest();
+  loadBest();
   return true;
 }
 
@@ -177,10 +117,15 @@ void Training::step() {
   // step, because the figures say whether to stop.
   complete(evaluates || saves || last || model_.device().location().is_cpu() ? 0 : 1);
   if (stopping_) complete(0);
+  concludeStep(evaluates, saves);
+}
 
-  const bool best = evaluates && evaluate(seeksBest(options_));
-  const bool keepsBest = best && (options_.loadBestModelAtEnd || options_.saveStrategy == "best");
-  if (saves || keepsBest || stopping_ || ((last || stoppedEarly()) && options_.saveStrategy != "no")) save();
+void Training::concludeStep(bool evaluates, bool saves) {
+  const std::optional<bool> best = evaluates ? evaluate(seeksBest(options_)) : false;
+  state_.evaluationOwed = !best.has_value();
+  const bool keepsBest = best.value_or(false) && (options_.loadBestModelAtEnd || options_.saveStrategy == "best");
+  const bool ends = state_.position.step == lastStep_ || stoppedEarly();
+  if (saves || keepsBest || stopping_ || (ends && options_.saveStrategy != "no")) save();
   if (checkpoints_) checkpoints_->checkSaving();
 }
 
@@ -215,8 +160,14 @@ void Training::log(const reporting::Entry& entry) {
   reporters_->log(entry);
 }
 
-bool Training::evaluate(bool competes) {
-  Metrics figures = trainer_.evaluate();
+std::optional<bool> Training::evaluate(bool competes) {
+  Metrics figures;
+  try {
+    figures = trainer_.evaluate([] { return StopSignal::received() != 0; });
+  } catch (const Interrupted&) {
+    stopping_ = true;
+    return std::nullopt;
+  }
   figures["epoch"] = plan_.epochsDone(state_.position);
   logInfo(fmt::format("evaluation at step {}: {}", state_.position.step, toText(figures)));
   reportMetrics(toText(figures));
@@ -233,36 +184,6 @@ bool Training::evaluate(bool competes) {
 
 bool Training::stoppedEarly() const {
   return options_.earlyStoppingPatience && state_.evaluationsWithoutGain >= *options_.earlyStoppingPatience;
-}
-
-void Training::save() {
-  // Before the next copy is made, so that the host holds only one.
-  if (checkpoints_) checkpoints_->finishSaving();
-  Tensors weights = model_.gather(model_.parameters().values());
-  Tensors means = model_.gather(optimizer_.means());
-  Tensors squares = model_.gather(optimizer_.squares());
-  if (!checkpoints_) return;
-  const UpdateState update = Optimizer::readState(optimizer_.state().cpu());
-  state_.lossScale = update.lossScale;
-  state_.finiteRun = update.finiteRun;
-  state_.appliedUpdates = update.appliedUpdates;
-  checkpoints_->save(state_, [=, this](const fs::path& folder) {
-    trainer_.save(folder, weights);
-    writeSafetensors(folder / kMeansFile, means);
-    writeSafetensors(folder / kSquaresFile, squares);
-  });
-}
-
-void Training::loadBest() {
-  const fs::path folder = checkpoints_ ? checkpoints_->pathOf(state_.best->step) : fs::path();
-  try {
-    if (checkpoints_) CheckpointFolder(folder).verify();
-  } catch (const DamagedCheckpoint& damage) {
-    throw std::runtime_error("cannot load the best model from " + folder.string() + ": " + damage.what());
-  }
-  logInfo(fmt::format("the best model is that of step {}, with {} {}", state_.best->step, options_.metricForBestModel,
-                      state_.best->metric));
-  load(folder / kWeightsFile, model_.parameters().values());
 }
 
 Metrics Training::figures() const {

@@ -31,17 +31,22 @@ class Training {
     std::unique_ptr<Download> figures;  // The totals, then the optimizer's state.
   };
 
+  // In training_checkpoints.cpp.
   void start();
+  void resume(const std::filesystem::path& folder, const Fingerprint& job);
   void load(const std::filesystem::path& file, const at::Tensor& buffer) const;
+  void save();
+  void forgetDamagedBest();
+  void loadBest();
+
   void step();
+  void concludeStep(bool evaluates, bool saves);
   bool isDue(const std::string& strategy, double interval, const batching::Step& step) const;
   void complete(size_t mayStayPending);
   void log(const reporting::Entry& entry);
-  // Whether it is the best so far.
-  bool evaluate(bool competes);
+  // Whether it is the best so far; nothing if a rank is told to stop first.
+  std::optional<bool> evaluate(bool competes);
   bool stoppedEarly() const;
-  void save();
-  void loadBest();
 
   Trainer& trainer_;
   const api::TrainerOptions& options_;

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "api/checks/checks.h"
+#include "api/checks/rules.h"
 #include "api/schema.h"
 #include "api/trainer_job.h"
 #include "api/trainer_option_values.h"

@@ -108,11 +108,11 @@ void reductionsOfEveryKind() {
   expectEqual(matrix.select(1, 0), filled({3}, worldSize()));
   expectEqual(matrix.select(1, 1), filled({3}, 1));
 
-  const at::Tensor first = filled({1 << 20}, 1);
+  const at::Tensor first = filled({1024 * 1024}, 1);
   const at::Tensor second = filled({1}, rank());
   const std::array waits{world().startAllReduce(first), world().startAllReduce(second, Op::Max)};
   for (const Wait& wait : waits) wait();
-  expectEqual(first, filled({1 << 20}, worldSize()));
+  expectEqual(first, filled({1024 * 1024}, worldSize()));
   expectEqual(second, filled({1}, lastRank()));
 }
 
@@ -160,7 +160,7 @@ void gatherWithShapes() {
 }
 
 void broadcasts() {
-  constexpr int64_t kLarge = (int64_t{1} << 53) + 1;  // Neither a float nor a double holds it.
+  constexpr int64_t kLarge = (uint64_t{1} << 53U) + 1;  // Neither a float nor a double holds it.
   const std::filesystem::path path = "/data/größe";
   for (const int source : {0, lastRank()}) {
     const bool sending = rank() == source;

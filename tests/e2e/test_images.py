@@ -22,4 +22,4 @@ def test_the_runtime_image(namespace):
     pod = job.pods()[0]["metadata"]["name"]
     result = namespace.kubectl("exec", pod, "--", "sh", "-c", f"{INSPECT} && muster-train --version >&2")
 
-    assert result.stdout.splitlines() == ["65532", "muster-agent muster-train muster-transfer"]
+    assert result.stdout.splitlines() == ["65532", "muster-agent muster-check-collectives muster-train muster-transfer"]

@@ -116,7 +116,9 @@ def test_more_replicas_at_the_same_batch_each_go_on_at_the_same_sample(launcher,
     first, options = finished
     for step in (10, 15, 20):
         shutil.rmtree(first.folder / f"checkpoint-{step}")
-    assert launcher.run(options, 2).logged("consumed_samples")[4:8] == [49, 73, 97, 98]
+    run = launcher.run(options, 2)
+    assert run.logged("consumed_samples")[4:8] == [49, 73, 97, 98]
+    assert "the global batch was 12 and is 24; the schedule now runs over 14 steps" in run.ranks[0].stderr
 
 
 def test_the_cyclic_order_does_not_silently_change_with_the_layout(launcher, tiny_job):
@@ -146,9 +148,60 @@ def test_a_changed_job_is_refused_until_the_user_chooses(launcher, finished, tmp
 def test_a_named_checkpoint_starts_a_job_that_then_follows_its_own(launcher, finished, tmp_path):
     first, options = finished
     options |= {"output_dir": tmp_path / "branch", "resume_from_checkpoint": first.folder / "checkpoint-10"}
-    assert_identical(launcher.run(options), first)
+    branch = launcher.run(options)
+    assert_identical(branch, first)
+    assert branch.checkpoint_state(20)["run_id"] != first.checkpoint_state(20)["run_id"]
     assert "branch/checkpoint-20," in launcher.run(options).ranks[0].stderr
     assert "as model_name_or_path" in launcher.error(options | {"resume_from_checkpoint": first.folder})
+
+
+def test_the_newest_is_the_last_one_saved_and_not_the_furthest(launcher, finished):
+    first, options = finished
+    options |= {"learning_rate": 1e-4, "num_train_epochs": None}
+    launcher.run(options | {"max_steps": 10, "resume_from_checkpoint": first.folder / "checkpoint-5"})
+    assert "checkpoint-10," in launcher.run(options | {"max_steps": 30, "resume_from_checkpoint": True}).ranks[0].stderr
+
+
+def test_a_changed_job_that_cannot_go_on_is_refused_and_deletes_nothing(launcher, finished):
+    first, options = finished
+    longer = {"num_train_epochs": 5, "resume_from_checkpoint": True}
+    for changes, cause in (
+        ({"learning_rate": 1e-4, "resume_from_checkpoint": True}, "nothing left to train"),
+        ({**longer, "config_overrides": "num_hidden_layers=1"}, "is of another model: it also has"),
+        ({"model_name_or_path": first.folder / "checkpoint-10", "overwrite_output_dir": True}, "this job starts from"),
+        ({"seed": 1, "overwrite_output_dir": True, "loss_baseline": "typo.csv"}, "typo.csv"),
+    ):
+        assert cause in launcher.error(options | changes)
+    assert checkpoints(first.folder) == [5, 10, 15, 20]
+
+
+def test_other_weights_in_the_same_folder_make_another_job(launcher, tiny_job, tiny_models, tmp_path):
+    start = shutil.copytree(tiny_models["bert"], tmp_path / "start")
+    options = tiny_job(model_name_or_path=start, max_steps=2, output_dir=tmp_path / "tuned")
+    shutil.copy(launcher.run(options).folder / "model.safetensors", start)
+    assert "starting_weights_digest was" in launcher.error(options)
+
+
+def test_a_checkpoint_of_transformers_is_not_overwritten_unasked(launcher, tiny_job, tmp_path):
+    theirs = tmp_path / "out/checkpoint-2/trainer_state.json"
+    theirs.parent.mkdir(parents=True)
+    theirs.write_text("{}")
+    options = tiny_job(max_steps=2, output_dir=tmp_path / "out")
+    assert "is a checkpoint of Transformers" in launcher.error(options) and theirs.exists()
+    assert launcher.run(options | {"overwrite_output_dir": True}).checkpoint_state(2)["step"] == 2
+
+
+def test_sigterm_does_not_wait_for_an_evaluation_which_is_made_up_for(launcher, tiny_job, tmp_path):
+    options = tiny_job(max_steps=1, eval_strategy="steps", per_device_eval_batch_size=1, pipeline_parallel_size=2)
+    options |= {"output_dir": tmp_path / "stopped"}
+    write_rows(options["validation_file"], 50000, regression=False)
+    with launcher.start(options, 2) as started:
+        eventually(lambda: "step 1/1" in started.output(0, "err"))
+        started.processes[1].terminate()
+        stopped = started.wait(check=False)
+    assert [rank.code for rank in stopped.ranks] == [128 + signal.SIGTERM] * 2
+    assert "evaluation at step" not in stopped.ranks[0].stderr and checkpoints(stopped.folder) == [1]
+    assert "evaluation at step 1" in launcher.run(options | {"max_eval_samples": 9}, 2).ranks[0].stderr
 
 
 def test_a_later_format_is_not_taken_for_damage(launcher, finished):

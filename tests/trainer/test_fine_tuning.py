@@ -40,6 +40,25 @@ def test_the_best_model_is_kept_and_saved(launcher, tiny_job):
         run.folder / f"checkpoint-{best}/model.safetensors"
     ).read_bytes()
 
+    # Only its weights matter, and a best that is damaged or was chosen on other rows is given up.
+    options |= {"output_dir": run.folder}
+    (run.folder / f"checkpoint-{best}/optimizer-means.safetensors").write_text("torn")
+    assert launcher.run(options).json("trainer_state.json")["best_global_step"] == best
+    assert launcher.run(options | {"max_eval_samples": 5}).json("trainer_state.json")["best_global_step"] is None
+    (run.folder / f"checkpoint-{best}/model.safetensors").write_text("torn")
+    assert "passing over the best model" in launcher.run(options).ranks[0].stderr
+
+
+def test_an_earlier_models_predictions_do_not_stay(launcher, tiny_job, tmp_path):
+    options = tiny_job(max_steps=1, save_strategy="no", output_dir=tmp_path / "out")
+    run = launcher.run(options | {"do_predict": True, "test_file": options["validation_file"]})
+    assert list(run.folder.glob("predict_results*"))
+    assert not list(launcher.run(options).folder.glob("predict_results*"))
+
+
+def test_an_evaluation_with_nothing_masked_is_no_perfect_score(launcher, corpus_job):
+    assert "no token of the evaluation rows is masked" in launcher.error(corpus_job(mlm_probability=1e-9, max_steps=1))
+
 
 def test_early_stopping_is_where_transformers_callback_stops(launcher, tiny_job):
     options = tiny_job(**ERRATIC, metric_for_best_model="accuracy", num_train_epochs=20)

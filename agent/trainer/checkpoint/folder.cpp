@@ -22,6 +22,13 @@ uint32_t checksum(std::string_view bytes, uint32_t before = 0) {
   return crc32_z(before, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
 }
 
+void syncFolder(const fs::path& folder) {
+  // Some network and object file systems cannot, and have no need to.
+  std::ignore = ::fsync(openFile(folder, O_RDONLY | O_DIRECTORY).get());
+}
+
+}  // namespace
+
 uint32_t checksumOfFile(const fs::path& path) {
   std::ifstream file(path, std::ios::binary);
   std::string block(kBlockBytes, '\0');
@@ -32,12 +39,9 @@ uint32_t checksumOfFile(const fs::path& path) {
   return sum;
 }
 
-void syncFolder(const fs::path& folder) {
-  // Some network and object file systems cannot, and have no need to.
-  std::ignore = ::fsync(openFile(folder, O_RDONLY | O_DIRECTORY).get());
+bool isCheckpointOfTransformers(const fs::path& path) {
+  return fs::exists(path / "trainer_state.json") && !fs::exists(path / kStateFile);
 }
-
-}  // namespace
 
 CheckpointFolder::CheckpointFolder(fs::path path) : path_(std::move(path)) {
   if (!fs::exists(path_ / kStateFile)) throw DamagedCheckpoint(std::string("it has no ") + kStateFile);
@@ -54,8 +58,9 @@ CheckpointFolder::CheckpointFolder(fs::path path) : path_(std::move(path)) {
   content.at("files").get_to(checksums_);
 }
 
-void CheckpointFolder::verify() const {
+void CheckpointFolder::verify(const std::string& only) const {
   for (const auto& [name, expected] : checksums_) {
+    if (!only.empty() && name != only) continue;
     if (!fs::exists(path_ / name)) throw DamagedCheckpoint("it has no " + name);
     if (checksumOfFile(path_ / name) != expected) throw DamagedCheckpoint(name + " does not match its checksum");
   }

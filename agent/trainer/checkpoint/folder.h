@@ -26,14 +26,18 @@ class CheckpointFolder {
   const std::filesystem::path& path() const { return path_; }
   const RunState& state() const { return state_; }
 
-  // Reads every file. Throws DamagedCheckpoint.
-  void verify() const;
+  // Reads every file, or the one named. Throws DamagedCheckpoint.
+  void verify(const std::string& only = "") const;
 
  private:
   std::filesystem::path path_;
   RunState state_;
   std::map<std::string, uint32_t> checksums_;
 };
+
+uint32_t checksumOfFile(const std::filesystem::path& path);
+
+bool isCheckpointOfTransformers(const std::filesystem::path& path);
 
 // `writeFiles` fills a hidden folder, which then takes the place of `path` in one step. A failure leaves `path` alone.
 void commitCheckpoint(const std::filesystem::path& path, const RunState& state,

@@ -11,6 +11,7 @@ namespace {
 void forEachField(auto& state, const auto& field) {
   field("run_id", state.runId);
   field("origin", state.origin);
+  field("sequence", state.sequence);
   field("settings", state.fingerprint.settings);
   field("global_batch", state.fingerprint.globalBatch);
   field("replica_batch", state.fingerprint.replicaBatch);
@@ -20,6 +21,8 @@ void forEachField(auto& state, const auto& field) {
   field("loss_scale", state.lossScale);
   field("finite_run", state.finiteRun);
   field("applied_updates", state.appliedUpdates);
+  field("evaluation_owed", state.evaluationOwed);
+  field("evaluation_digest", state.evaluationDigest);
   field("evaluations_without_gain", state.evaluationsWithoutGain);
   field("seconds", state.history.seconds);
   field("since_start", state.history.sinceStart);
@@ -43,10 +46,11 @@ std::vector<std::string> Fingerprint::changesSince(const Fingerprint& earlier) c
   return changes;
 }
 
-Fingerprint fingerprintOf(const api::TrainerOptions& options, const std::string& data, int64_t globalBatch,
-                          int64_t replicas) {
+Fingerprint fingerprintOf(const api::TrainerOptions& options, const std::string& modelDigest,
+                          const std::string& dataDigest, int64_t globalBatch, int64_t replicas) {
   const bool lamb = options.optim == "lamb";
-  Json settings = {{"training_data_digest", data},
+  Json settings = {{"training_data_digest", dataDigest},
+                   {"starting_weights_digest", modelDigest},
                    {"model_name_or_path", options.modelNameOrPath},
                    {"model_revision", options.modelRevision},
                    {"config_name", options.configName},

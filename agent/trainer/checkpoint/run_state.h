@@ -28,7 +28,8 @@ struct BestModel {
 
 struct RunState {
   std::string runId;
-  std::string origin;  // The resume_from_checkpoint with which it was run.
+  std::string origin;    // The resume_from_checkpoint with which it was run.
+  int64_t sequence = 0;  // Rises with each checkpoint in a folder, where steps may go back.
   Fingerprint fingerprint;
   batching::Position position;
   int64_t lastGlobalBatch = 0;
@@ -37,13 +38,15 @@ struct RunState {
   int32_t finiteRun = 0;
   int64_t appliedUpdates = 0;
 
+  bool evaluationOwed = false;   // It was stopped before this step's evaluation was done.
+  std::string evaluationDigest;  // Of the rows that chose the best.
   std::optional<BestModel> best;
   int64_t evaluationsWithoutGain = 0;
   History history;
 };
 
-Fingerprint fingerprintOf(const api::TrainerOptions& options, const std::string& data, int64_t globalBatch,
-                          int64_t replicas);
+Fingerprint fingerprintOf(const api::TrainerOptions& options, const std::string& modelDigest,
+                          const std::string& dataDigest, int64_t globalBatch, int64_t replicas);
 
 Json encodeState(const RunState& state);
 // Throws Json::exception.

@@ -52,58 +52,83 @@ CheckpointStore::CheckpointStore(const api::TrainerOptions& options, const fs::p
 
 fs::path CheckpointStore::pathOf(int64_t step) const { return folder_ / (std::string(kPrefix) + std::to_string(step)); }
 
-std::vector<CheckpointFolder> CheckpointStore::readable(bool warn) const {
-  std::map<int64_t, fs::path, std::greater<>> paths;
+std::vector<fs::path> CheckpointStore::paths() const {
+  std::vector<fs::path> found;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder_)) {
     const std::string name = entry.path().filename();
-    const auto step = name.starts_with(kPrefix) ? parseInteger(name.substr(kPrefix.size())) : std::nullopt;
-    if (step && entry.is_directory()) paths[*step] = entry;
+    if (name.starts_with(kPrefix) && parseInteger(name.substr(kPrefix.size())) && entry.is_directory())
+      found.push_back(entry);
   }
+  return found;
+}
+
+std::vector<CheckpointFolder> CheckpointStore::readable(bool warn) const {
   std::vector<CheckpointFolder> checkpoints;
-  for (const auto& [step, path] : paths) {
+  for (const fs::path& path : paths()) {
     try {
       checkpoints.emplace_back(path);
     } catch (const DamagedCheckpoint& damage) {
       if (warn) warnOfDamage(path, damage);
     }
   }
+  std::ranges::sort(checkpoints, std::greater(), [](const CheckpointFolder& each) { return each.state().sequence; });
   return checkpoints;
 }
 
-std::optional<CheckpointFolder> CheckpointStore::findStart(const Fingerprint& job) const {
-  std::vector<CheckpointFolder> own;
-  std::vector<CheckpointFolder> others;
-  for (CheckpointFolder& checkpoint : readable(/*warn=*/true)) {
-    (job.changesSince(checkpoint.state().fingerprint).empty() ? own : others).push_back(std::move(checkpoint));
+std::optional<CheckpointFolder> CheckpointStore::findStart(const Fingerprint& job) {
+  for (const fs::path& path : paths()) {
+    if (!isCheckpointOfTransformers(path)) continue;
+    if (!options_.overwriteOutputDir) {
+      throw std::runtime_error(path.string() +
+                               " is a checkpoint of Transformers, which this job cannot resume and could overwrite. "
+                               "Give another checkpoint_dir, or set overwrite_output_dir to delete it");
+    }
+    replace(path);
   }
-  const std::string& chosen = options_.resumeFromCheckpoint;
-  if (chosen.empty() || chosen == "true") {
-    if (auto newest = firstWhole(own)) return newest;
-    return startOfChangedJob(others, job);
-  }
-  // After a restart, the job has got further than the checkpoint that it began with.
-  std::erase_if(own, [&](const CheckpointFolder& checkpoint) { return checkpoint.state().origin != chosen; });
-  if (auto newest = firstWhole(own)) return newest;
-  return named(chosen);
-}
+  const std::vector<CheckpointFolder> all = readable(/*warn=*/true);
+  if (!all.empty()) sequence_ = all.front().state().sequence;
+  std::optional<CheckpointFolder> newest = firstWhole(all);
+  const auto changes = newest ? job.changesSince(newest->state().fingerprint) : std::vector<std::string>();
 
-std::optional<CheckpointFolder> CheckpointStore::startOfChangedJob(const std::vector<CheckpointFolder>& others,
-                                                                   const Fingerprint& job) const {
-  if (others.empty() || !options_.resumeFromCheckpoint.empty()) return firstWhole(others);
-  const std::string difference = others.front().path().string() + " is of a job that differs from this one: " +
-                                 join(job.changesSince(others.front().state().fingerprint), "; ");
+  if (const std::string& chosen = options_.resumeFromCheckpoint; !chosen.empty()) {
+    // After a restart, the job has got further than the checkpoint that it began with.
+    if (chosen == "true" || (newest && changes.empty() && newest->state().origin == chosen)) return newest;
+    return named(chosen);
+  }
+  if (changes.empty()) return newest;
+  const std::string difference =
+      newest->path().string() + " is of a job that differs from this one: " + join(changes, "; ");
   if (!options_.overwriteOutputDir) {
     throw std::runtime_error(
         difference +
         ". Set resume_from_checkpoint to true to go on from it, or overwrite_output_dir to delete it and start afresh");
   }
-  logWarning(difference + ". Deleting that job's checkpoints");
-  for (const CheckpointFolder& checkpoint : others) removeCheckpoint(checkpoint.path());
+  logWarning(difference);
+  for (const CheckpointFolder& checkpoint : all) replace(checkpoint.path());
   return std::nullopt;
+}
+
+void CheckpointStore::replace(const fs::path& checkpoint) {
+  for (const std::string& source : {options_.modelNameOrPath, options_.configSource(), options_.tokenizerSource()}) {
+    if (std::error_code absent; fs::equivalent(source, checkpoint, absent)) {
+      throw std::runtime_error("overwrite_output_dir would delete " + checkpoint.string() +
+                               ", which this job starts from; give another checkpoint_dir");
+    }
+  }
+  replaced_.push_back(checkpoint);
+}
+
+void CheckpointStore::discardReplaced() {
+  // The newest last, so that a job that is killed here comes to the same verdict again.
+  for (; !replaced_.empty(); replaced_.pop_back()) {
+    logWarning("deleting " + replaced_.back().string());
+    removeCheckpoint(replaced_.back());
+  }
 }
 
 void CheckpointStore::save(RunState state, std::function<void(const fs::path&)> writeFiles) {
   finishSaving();
+  state.sequence = ++sequence_;
   saving_ = std::async(std::launch::async, [this, saved = std::move(state), write = std::move(writeFiles)]() mutable {
     const fs::path path = pathOf(saved.position.step);
     // The future would hold on to the tensors until the next save.

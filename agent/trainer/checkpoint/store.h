@@ -14,9 +14,11 @@ class CheckpointStore {
 
   std::filesystem::path pathOf(int64_t step) const;
 
-  // The newest whole checkpoint of this job, or what resume_from_checkpoint names. Throws if there are only those of a
-  // job that differs, unless the options say what to do.
-  std::optional<CheckpointFolder> findStart(const Fingerprint& job) const;
+  // The newest whole checkpoint, or what resume_from_checkpoint names. Throws if the newest is of a job that differs,
+  // unless the options say what to do.
+  std::optional<CheckpointFolder> findStart(const Fingerprint& job);
+  // Deletes what findStart has found that overwrite_output_dir replaces. Call it once nothing else can refuse the job.
+  void discardReplaced();
 
   // Waits for the one before, and returns as this one begins.
   void save(RunState state, std::function<void(const std::filesystem::path&)> writeFiles);
@@ -25,14 +27,16 @@ class CheckpointStore {
   void checkSaving();
 
  private:
+  std::vector<std::filesystem::path> paths() const;
   // From the newest.
   std::vector<CheckpointFolder> readable(bool warn) const;
-  std::optional<CheckpointFolder> startOfChangedJob(const std::vector<CheckpointFolder>& others,
-                                                    const Fingerprint& job) const;
+  void replace(const std::filesystem::path& checkpoint);
   void prune(const RunState& latest) const;
 
   const api::TrainerOptions& options_;
   std::filesystem::path folder_;
+  std::vector<std::filesystem::path> replaced_;
+  int64_t sequence_ = 0;
   std::future<void> saving_;
 };
 

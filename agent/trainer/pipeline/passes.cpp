@@ -6,6 +6,9 @@
 namespace muster::trainer {
 namespace {
 
+// Asking drains the pipeline and makes the host wait for its GPU.
+constexpr int64_t kBatchesBetweenStopChecks = 16;
+
 void sum(Group& group, const at::Tensor& tensor) {
   group.startSum(tensor);
   group.finishSums();
@@ -118,7 +121,8 @@ at::Tensor computeGradients(const ShardedModel& model, const Update& update) {
   return GradientPass(model, update).run();
 }
 
-Predictions predict(const ShardedModel& model, const data::Rows& rows, int64_t batchSize) {
+Predictions predict(const ShardedModel& model, const data::Rows& rows, int64_t batchSize,
+                    const std::function<bool()>& wantsToStop) {
   Grid& grid = model.grid();
   Device& device = model.device();
   Predictions result{.batches = batching::evaluationBatches(rows.size(), batchSize, grid.replicaCount())};
@@ -126,6 +130,12 @@ Predictions predict(const ShardedModel& model, const data::Rows& rows, int64_t b
   const at::Tensor ofRows = model.parameters().values().new_zeros({model.purpose().scoresRows() ? rows.size() : 1});
   const at::Tensor sums = ofRows.new_zeros({2, 3}, at::kDouble);
   for (int64_t index = 0; index < result.batches; ++index) {
+    if (wantsToStop && index % kBatchesBetweenStopChecks == 0) {
+      grid.toLater.finishSends();
+      const at::Tensor requests = ofRows.new_full({1}, wantsToStop() ? 1 : 0);
+      sum(grid.world(), requests);
+      if (requests.item<float>() > 0) throw Interrupted();
+    }
     const auto own = batching::evaluationRows(rows.size(), batchSize, grid.replicaCount(), grid.replica(), index);
     const data::PackedBatch batch = rows.pack(own, 0);
     if (!model.stage().hasTargets(batch)) continue;
@@ -147,6 +157,7 @@ Predictions predict(const ShardedModel& model, const data::Rows& rows, int64_t b
   result.rowAccuracy = mean[0][1];
   result.tokenLoss = mean[1][0];
   result.tokenAccuracy = mean[1][1];
+  result.maskedTokens = sums[1][2].item<int64_t>();
   if (model.purpose().scoresRows()) {
     const at::Tensor onHost = ofRows.cpu();
     result.ofRows.assign(onHost.data_ptr<float>(), onHost.data_ptr<float>() + onHost.numel());

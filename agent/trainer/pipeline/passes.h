@@ -27,9 +27,15 @@ struct Predictions {
   std::vector<float> ofRows;  // A class or a value; none for masked LM alone.
   double rowLoss = 0, rowAccuracy = 0;
   double tokenLoss = 0, tokenAccuracy = 0;
+  int64_t maskedTokens = 0;
   int64_t batches = 0;
 };
 
-Predictions predict(const ShardedModel& model, const data::Rows& rows, int64_t batchSize);
+// Thrown on every rank.
+struct Interrupted : std::exception {};
+
+// With `wantsToStop`, throws Interrupted soon after it is true on any rank.
+Predictions predict(const ShardedModel& model, const data::Rows& rows, int64_t batchSize,
+                    const std::function<bool()>& wantsToStop = nullptr);
 
 }  // namespace muster::trainer
