@@ -61,14 +61,15 @@ std::vector<std::string> resolve(const std::string& host) {
   if (::getaddrinfo(host.c_str(), nullptr, &hints, &found) != 0) return {};
   const std::unique_ptr<addrinfo, decltype(&::freeaddrinfo)> owner(found, ::freeaddrinfo);
   std::vector<std::string> addresses;
+  std::vector<std::string> ipv6;
   for (const addrinfo* entry = found; entry != nullptr; entry = entry->ai_next) {
     std::array<char, NI_MAXHOST> digits{};
     if (::getnameinfo(entry->ai_addr, entry->ai_addrlen, digits.data(), digits.size(), nullptr, 0, NI_NUMERICHOST) ==
         0) {
-      addresses.emplace_back(digits.data());
+      (entry->ai_family == AF_INET6 ? ipv6 : addresses).emplace_back(digits.data());
     }
   }
-  std::ranges::stable_partition(addresses, [](const auto& address) { return address.find(':') == std::string::npos; });
+  addresses.insert(addresses.end(), ipv6.begin(), ipv6.end());
   return addresses;
 }
 

@@ -18,9 +18,11 @@ std::string_view withoutRank(std::string_view line) {
 
 bool isIndented(std::string_view line) { return line.front() == ' ' || line.front() == '\t'; }
 
+bool isProgressBar(std::string_view line) { return line.find("%|") != std::string_view::npos; }
+
 bool isNoise(std::string_view line) {
   return isIndented(line) || line.starts_with("[rank") || line.starts_with("[W") ||
-         lowercase(line).find("warning") != std::string::npos || line.find("%|") != std::string_view::npos;
+         lowercase(line).find("warning") != std::string::npos || isProgressBar(line);
 }
 
 }  // namespace
@@ -42,7 +44,7 @@ void LastError::read(std::string_view line) {
     state_ = State::Message;
     lastLine_.clear();
     linesSinceError_ = 0;
-  } else if (state_ == State::Message && (error_.ends_with(':') || isIndented(line))) {
+  } else if (state_ == State::Message && !isProgressBar(line) && (error_.ends_with(':') || isIndented(line))) {
     error_ = abbreviate(error_ + " " + std::string(trim(line)), kMaxErrorBytes);
   } else {
     readLogLine(line);

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
+#include <thread>
 
 #include "operator/kube/api_error.h"
 #include "operator/kube/openssl.h"
@@ -23,6 +24,17 @@ namespace http = web::http;
 constexpr size_t kPoolThreads = 1;
 // Past this much unread, the socket is left alone until the reader has caught up.
 constexpr size_t kUnreadLimit = size_t{1} << 20U;
+constexpr auto kWaitAtExit = std::chrono::seconds(1);
+
+std::atomic<int> openRequests = 0;
+
+// The pool drops its queue when it ends, and with it the closing of the requests that were abandoned last.
+void finishRequests() {
+  const auto deadline = std::chrono::steady_clock::now() + kWaitAtExit;
+  while (openRequests > 0 && std::chrono::steady_clock::now() < deadline)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  pplx::create_task([] {}).wait();
+}
 
 void startThreadPool() {
   static std::once_flag once;
@@ -30,6 +42,7 @@ void startThreadPool() {
     // In this order, so that at exit the thread ends before OpenSSL does.
     OPENSSL_init_ssl(0, nullptr);
     crossplat::threadpool::initialize_with_threads(kPoolThreads);
+    std::atexit(finishRequests);
   });
 }
 
@@ -264,7 +277,11 @@ Transport::~Transport() = default;
 Response Transport::send(const Request& request, const std::string& bearerToken) const {
   http::http_request message(request.method);
   message.set_request_uri(request.target);
-  if (!request.body.empty()) message.set_body(request.body, request.contentType);
+  if (!request.body.empty()) {
+    // Given a string, cpprestsdk casts its buffer of char to one of bytes, which is undefined.
+    message.set_body(std::vector<unsigned char>(request.body.begin(), request.body.end()));
+    message.headers().set_content_type(request.contentType);
+  }
   auto& headers = message.headers();
   headers.add("Accept", "application/json, */*");
   headers.add("User-Agent", "muster/" MUSTER_VERSION);
@@ -288,7 +305,9 @@ Response Transport::send(const Request& request, const std::string& bearerToken)
         } catch (const std::exception& error) {
           inbox->end(*error.what() != '\0' ? error.what() : "unknown cause");
         }
+        --openRequests;
       });
+  ++openRequests;
   return Response(inbox);
 }
 

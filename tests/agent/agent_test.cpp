@@ -67,6 +67,7 @@ TEST(LastErrors, AreWholeAndSurviveWhatFollows) {
   const std::string trace = "Traceback (most recent call last):\n  File x\n";
   EXPECT_EQ(of("loading\nno labels"), "no labels");
   EXPECT_EQ(of(trace + "KeyError: 1\n[rank0]:[W1] not destroyed\n 5%|#| 1/20"), "KeyError: 1");
+  EXPECT_EQ(of(trace + "KeyError: 1\n  0%|  | 0/6"), "KeyError: 1");
   EXPECT_EQ(of(trace + "ImportError: \nneeds apex"), "ImportError: needs apex");
   EXPECT_EQ(of(trace + "RuntimeError: in Net:\n\tMissing a.\n\tExtra b."), "RuntimeError: in Net: Missing a. Extra b.");
   EXPECT_EQ(of(trace + "ImportError: apex\nFATAL: no rows"), "ImportError: apex; then: FATAL: no rows");

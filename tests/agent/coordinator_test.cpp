@@ -121,6 +121,7 @@ TEST_F(Rendezvous, RanksAreDealtOutOnceWhateverTheOrderAndSizes) {
   std::mt19937 random(1);
   for (int64_t count = 1; count <= 40; ++count) {
     std::vector<std::pair<std::shared_ptr<Recorder>, protocol::Join>> nodes;
+    nodes.reserve(count);
     for (int64_t instance = 0; instance < count; ++instance) {
       nodes.emplace_back(std::make_shared<Recorder>(),
                          protocol::Join{.instance = instance, .processes = static_cast<int64_t>(1 + (random() % 8))});
