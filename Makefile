@@ -26,7 +26,7 @@ test: build
 	.deps/venv/bin/cmake --preset sanitize
 	.deps/venv/bin/cmake --build --preset sanitize --parallel $(JOBS)
 	.deps/venv/bin/ctest --preset sanitize --parallel $(JOBS)
-	MUSTER_BUILD_DIR=build-sanitize $(PYTEST) -m 'not peer' $(SANITIZED_TESTS)
+	MUSTER_BUILD_DIR=build-sanitize $(PYTEST) -m 'not peer and not long' $(SANITIZED_TESTS)
 
 test-full: SELECTION :=
 test-full: test

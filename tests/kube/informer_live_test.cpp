@@ -95,7 +95,12 @@ TEST_F(Informers, AdvanceByBookmarks) {
   const Informer informer(admin, kWidgets, options);
   ASSERT_TRUE(informer.waitUntilSynced());
   const Json hidden = admin.create(kWidgets, widget("hidden", Json::object(), {{"hidden", "yes"}}));
-  EXPECT_TRUE(eventually([&] { return std::stoll(informer.resourceVersion()) >= std::stoll(versionOf(hidden)); }));
+  int size = 0;
+  EXPECT_TRUE(eventually([&] {
+    // A bookmark has the version that the server's cache heard of last, so keep that moving.
+    admin.mergePatch(kWidgets, space, "hidden", {{"spec", {{"size", ++size}}}});
+    return std::stoll(informer.resourceVersion()) >= std::stoll(versionOf(hidden));
+  }));
   EXPECT_THAT(takeChanges(1), ElementsAre("add untouched"));
   EXPECT_EQ(listings, 1);
 }

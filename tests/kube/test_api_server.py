@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from kube import neighbours
@@ -67,6 +68,8 @@ def environment(api_server):
             "MUSTER_TEST_GATEWAY": f"https://127.0.0.1:{serve(neighbours.Gateway, tls=True)}",
             "MUSTER_TEST_UNCERTIFIED_URL": f"https://127.0.0.2:{serve(neighbours.Forwarder, host='127.0.0.2')}",
             "MUSTER_TEST_IPV6_URL": ipv6_url,
+            # Only the slow unwinder sees through that library's frames.
+            "LSAN_OPTIONS": f"suppressions={Path(__file__).with_name('leaks.txt')}:fast_unwind_on_malloc=0",
         }
 
 
