@@ -11,7 +11,7 @@ muster_library(muster_trainer
   SOURCES
     checkpoint/folder.cpp checkpoint/pretrained.cpp checkpoint/run_state.cpp checkpoint/safetensors.cpp checkpoint/store.cpp
     dist/group.cpp
-    kernels/cpu_device.cpp kernels/cpu_loops.cpp kernels/cuda_module.cpp
+    kernels/cpu_device.cpp kernels/cpu_loops.cpp
     models/config.cpp models/heads.cpp models/layers.cpp models/model.cpp models/parameters.cpp
     optim/optimizer.cpp
     pipeline/grid.cpp pipeline/passes.cpp pipeline/sharded_model.cpp pipeline/timetable.cpp

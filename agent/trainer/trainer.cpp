@@ -7,6 +7,7 @@
 #include "agent/trainer/checkpoint/folder.h"
 #include "agent/trainer/checkpoint/pretrained.h"
 #include "agent/trainer/kernels/cuda_module.h"
+#include "collectives/gpu.h"
 #include "common/files.h"
 #include "common/text.h"
 
@@ -42,7 +43,7 @@ Purpose purposeOf(const data::Task& task) {
 
 std::unique_ptr<Device> openDevice(const Launch& launch) {
   if (!launch.useGpu) return openCpuDevice();
-  const auto open = reinterpret_cast<decltype(&musterOpenCudaDevice)>(cudaModuleFunction("musterOpenCudaDevice"));
+  const auto open = reinterpret_cast<decltype(&musterOpenCudaDevice)>(dist::cudaModuleFunction("musterOpenCudaDevice"));
   return std::unique_ptr<Device>(open(launch.localRank));
 }
 

@@ -13,8 +13,8 @@
 
 #include "agent/trainer/checkpoint/pretrained.h"
 #include "agent/trainer/checkpoint/safetensors.h"
-#include "agent/trainer/kernels/cuda_module.h"
 #include "agent/trainer/pipeline/timetable.h"
+#include "collectives/gpu.h"
 #include "tests/support/scratch_directory.h"
 
 namespace muster::trainer {
@@ -49,7 +49,7 @@ data::PackedBatch batchOfLengths(const std::vector<int32_t>& lengths) {
 class OnDevice : public ::testing::TestWithParam<bool> {
  protected:
   void SetUp() override {
-    if (const auto obstacle = GetParam() ? whyNoGpu() : std::nullopt) GTEST_SKIP() << *obstacle;
+    if (const auto obstacle = GetParam() ? dist::whyNoGpu() : std::nullopt) GTEST_SKIP() << *obstacle;
     at::set_num_threads(1);  // On a busy machine, threads spend far longer meeting than these tensors take.
     device = openDevice({.useGpu = GetParam()});
   }
@@ -217,8 +217,8 @@ TEST_P(OnDevice, LambGivesTheWorkedValuesAndSkipsAnOverflow) {
 // Needs no GPU.
 TEST(CudaModule, BringsLibTorchsGpuKernelsWhenLoaded) {
   if (!std::filesystem::exists(programDirectory() / "../lib/libmuster_cuda.so")) GTEST_SKIP() << "built without nvcc";
-  EXPECT_NE(cudaModuleFunction("musterOpenCudaDevice"), nullptr);
-  EXPECT_NE(cudaModuleFunction("musterConnectNccl"), nullptr);
+  EXPECT_NE(dist::cudaModuleFunction("musterOpenCudaDevice"), nullptr);
+  EXPECT_NE(dist::cudaModuleFunction("musterConnectNccl"), nullptr);
   for (const char* name : {"aten::_flash_attention_forward", "aten::_flash_attention_backward",
                            "aten::_efficient_attention_forward", "aten::_efficient_attention_backward"}) {
     EXPECT_TRUE(

@@ -1,20 +1,11 @@
-// Reaches libmuster_cuda.so, which holds all that needs CUDA and is loaded only when a GPU is to be used.
+// The trainer's entry point in libmuster_cuda.so, which collectives/gpu.h loads.
 #pragma once
-
-#include <optional>
-#include <string>
 
 namespace muster::trainer {
 
 class Device;
 
-// Why no GPU can be used, if none can. Quick where there is none; loads the module where there is one.
-std::optional<std::string> whyNoGpu();
-
-// The address of one of the module's extern "C" functions. Throws if the module cannot be loaded.
-void* cudaModuleFunction(const char* name);
-
-// The module's entry point. The caller owns the result.
+// The caller owns the result.
 extern "C" Device* musterOpenCudaDevice(int index);
 
 }  // namespace muster::trainer
