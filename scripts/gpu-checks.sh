@@ -39,11 +39,10 @@ pack() {
     sort -u | grep -E '^(/usr)?/lib' | grep -vE '/lib(c|m|dl|rt|pthread|resolv)\.so' | xargs cp -L -t "$scratch/system"
 
   mkdir -p "$folder/data"
-  tar -czf "$folder/programs.tar.gz" -C "$scratch" .
   cp -rL "$MUSTER_TEST_DATA/mrpc" "$folder/data"
   (cd "$root" && tar -c scripts/gpu-checks.sh pyproject.toml tests/{.,collectives,support,trainer}/*.py \
     --ignore-failed-read) | tar -x -C "$folder"
-  python3 - "$folder/minilm" <<'PYTHON'
+  python3 - "$scratch/minilm" <<'PYTHON'
 import sys
 
 from transformers import AutoModel, AutoTokenizer
@@ -52,24 +51,25 @@ name = "sentence-transformers/all-MiniLM-L6-v2"
 AutoModel.from_pretrained(name).half().save_pretrained(sys.argv[1])
 AutoTokenizer.from_pretrained(name).save_pretrained(sys.argv[1])
 PYTHON
+  XZ_OPT=-T0 tar -cJf "$folder/packed.tar.xz" -C "$scratch" .
   echo "Packed $(du -sm "$folder" | cut -f1) MiB. On the GPU machine, run scripts/gpu-checks.sh in $folder."
 }
 
 unpack() {
-  tar -xzf "$root/programs.tar.gz" -C "$scratch"
+  python3 -m tarfile --extract "$root/packed.tar.xz" "$scratch"
   build=$scratch
   local torch
   torch=$(python3 -c 'import torch; print(torch.__path__[0])')
   MUSTER_TEST_LIBRARY_PATH=$(printf '%s:' "$torch/lib" "$torch"/../nvidia/*/lib)$scratch/system
   # The driver may be found only through the caller's path.
   export MUSTER_TEST_LIBRARY_PATH=$MUSTER_TEST_LIBRARY_PATH${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
-  export MUSTER_TEST_DATA=$root/data MUSTER_TEST_MINILM=$root/minilm HF_HUB_OFFLINE=1
+  export MUSTER_TEST_DATA=$root/data MUSTER_TEST_MINILM=$scratch/minilm HF_HUB_OFFLINE=1
 }
 
 check() {
   local device=$1 status=0
   shift
-  if [[ -f $root/programs.tar.gz ]]; then unpack; fi
+  if [[ -f $root/packed.tar.xz ]]; then unpack; fi
   require_build_and_data
   if [[ $device == Gpu ]]; then
     python3 -c 'import torch; print(torch.cuda.get_device_name(), "with torch", torch.__version__)' 2>/dev/null ||
