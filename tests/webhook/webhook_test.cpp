@@ -151,6 +151,8 @@ TEST_F(Servers, RefuseGarbageAndGoOn) {
 
 TEST_F(Servers, DropTheIdlestOfTooManyConnections) {
   Caller idlest(server.port());
+  // The server ends a handshake after its caller does, and counts that as activity.
+  ASSERT_THAT(send(request("GET /healthz")), StartsWith("HTTP/1.1 200"));
   std::vector<kube::Owned<BIO>> silent(256);
   for (auto& connection : silent) {
     connection.reset(BIO_new_connect(("127.0.0.1:" + std::to_string(server.port())).c_str()));
