@@ -36,6 +36,7 @@ class Training {
   void resume(const std::filesystem::path& folder, const Fingerprint& job);
   void load(const std::filesystem::path& file, const at::Tensor& buffer) const;
   void save();
+  bool needsEarlierBest() const;
   void forgetDamagedBest();
   void loadBest();
 

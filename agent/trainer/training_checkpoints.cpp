@@ -122,8 +122,12 @@ void Training::save() {
   });
 }
 
+bool Training::needsEarlierBest() const {
+  return options_.loadBestModelAtEnd && state_.best && state_.best->step != state_.position.step;
+}
+
 void Training::forgetDamagedBest() {
-  if (!options_.loadBestModelAtEnd || !state_.best || state_.best->step == state_.position.step) return;
+  if (!needsEarlierBest()) return;
   const std::string damage = grid_.world().fromFirstRank([&] {
     const fs::path folder = checkpoints_->pathOf(state_.best->step);
     try {
@@ -140,7 +144,7 @@ void Training::forgetDamagedBest() {
 
 void Training::loadBest() {
   forgetDamagedBest();
-  if (!options_.loadBestModelAtEnd || !state_.best || state_.best->step == state_.position.step) return;
+  if (!needsEarlierBest()) return;
   logInfo(fmt::format("the best model is that of step {}, with {} {}", state_.best->step, options_.metricForBestModel,
                       state_.best->metric));
   load(checkpoints_ ? checkpoints_->pathOf(state_.best->step) / kWeightsFile : "", model_.parameters().values());

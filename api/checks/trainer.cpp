@@ -80,7 +80,7 @@ void checkBatches(const Spec& spec, const TrainerOptions& options, const Catalog
                             "spec.processesPerInstance",
                             "spec.distribution.mpi.processes",
                             "spec.distribution.dataParallelSize",
-                            "spec.distribution.pipelineParallelSize",
+                            kPipelinePath,
                             "spec.distribution.smdistributed.",
                             "spec.hyperparameters.pipeline_parallel_size"};
   if (!options.doTrain || std::ranges::any_of(worldFields, isDoubtful)) return;
